@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(gpt2 VERSION 0.1.0 DESCRIPTION "GPT-2 inside your program" LANGUAGES CXX)
+
+option(GPT2_BUILD_PROGRAMS "Build generate, score and the other programs" ${PROJECT_IS_TOP_LEVEL})
+option(GPT2_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(GPT2_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+include(cmake/CompileOptions.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(lib)
+if(GPT2_BUILD_PROGRAMS)
+  add_subdirectory(examples)
+endif()
+if(GPT2_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,58 @@
+# The system's package where there is one, else a pinned release. For an offline or cross build,
+# point FETCHCONTENT_SOURCE_DIR_<NAME> at the sources.
+include(FetchContent)
+
+function(gpt2_fetch name repository tag)
+  message(STATUS "libgpt2: ${name} is not installed, so fetching ${tag}")
+  FetchContent_Declare(${name} GIT_REPOSITORY ${repository} GIT_TAG ${tag} GIT_SHALLOW ON ${ARGN})
+  FetchContent_MakeAvailable(${name})
+  set(${name}_SOURCE_DIR "${${name}_SOURCE_DIR}" PARENT_SCOPE)
+endfunction()
+
+find_package(Threads REQUIRED)
+
+find_package(spdlog 1.9 QUIET)
+if(NOT TARGET spdlog::spdlog)
+  gpt2_fetch(spdlog https://github.com/gabime/spdlog.git v1.15.3)
+endif()
+
+find_package(nlohmann_json 3.10 QUIET)
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  gpt2_fetch(nlohmann_json https://github.com/nlohmann/json.git v3.11.3)
+endif()
+
+# Debian ships no CMake package for utf8proc.
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h)
+find_library(UTF8PROC_LIBRARY utf8proc)
+if(UTF8PROC_INCLUDE_DIR AND UTF8PROC_LIBRARY)
+  add_library(gpt2_utf8proc UNKNOWN IMPORTED)
+  set_target_properties(gpt2_utf8proc PROPERTIES
+    IMPORTED_LOCATION "${UTF8PROC_LIBRARY}"
+    INTERFACE_INCLUDE_DIRECTORIES "${UTF8PROC_INCLUDE_DIR}")
+else()
+  gpt2_fetch(utf8proc https://github.com/JuliaStrings/utf8proc.git v2.9.0)
+  add_library(gpt2_utf8proc ALIAS utf8proc)
+endif()
+
+if(GPT2_BUILD_PROGRAMS)
+  find_package(CURL REQUIRED)
+  find_package(CLI11 2.1 QUIET)
+  if(NOT TARGET CLI11::CLI11)
+    gpt2_fetch(cli11 https://github.com/CLIUtils/CLI11.git v2.4.2)
+  endif()
+endif()
+
+if(GPT2_BUILD_TESTS)
+  find_package(Catch2 QUIET)
+  if(NOT TARGET Catch2::Catch2)
+    gpt2_fetch(catch2 https://github.com/catchorg/Catch2.git v2.13.10)
+  endif()
+
+  find_package(Eigen3 QUIET NO_MODULE)
+  if(NOT TARGET Eigen3::Eigen)
+    # Headers alone: Eigen's own project would add its tests and tools to ours.
+    gpt2_fetch(eigen https://gitlab.com/libeigen/eigen.git 3.4.0 SOURCE_SUBDIR headers-only)
+    add_library(Eigen3::Eigen INTERFACE IMPORTED)
+    target_include_directories(Eigen3::Eigen INTERFACE "${eigen_SOURCE_DIR}")
+  endif()
+endif()

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <iterator>
+#include <memory>
+#include <span>
+
+#include "gpt2/options.hpp"
+#include "gpt2/request.hpp"
+#include "gpt2/result.hpp"
+#include "gpt2/tokenizer.hpp"
+
+namespace gpt2 {
+
+class Stream;
+
+namespace engine {
+class Runtime;
+}
+
+/// A loaded model. One thread drives it at a time; `cancel` works from any. Engines share nothing.
+class Engine {
+ public:
+  /// Most requests that may be waiting or running. One more is refused as `busy`.
+  static constexpr int max_requests = 1024;
+
+  /// Loads a model, given its folder or a file in it. What cannot fit is refused before any
+  /// weight is read.
+  static Result<Engine> open(const std::filesystem::path& model,
+                             const Options& options = {}) noexcept;
+
+  Engine(Engine&& other) noexcept;
+  Engine& operator=(Engine&& other) noexcept;
+  ~Engine();
+
+  /// Generates, for a range-based `for`. Leaving the loop cancels the request. A refusal comes as
+  /// an event with an error. Like `score`, it refuses unless the engine is idle.
+  Stream stream(Request request) noexcept;
+  Result<Scores> score(ScoreRequest request) noexcept;
+
+  /// Queues a request, for `step` to work on.
+  Result<RequestId> submit(Request request) noexcept;
+  Result<RequestId> submit_score(ScoreRequest request) noexcept;
+
+  /// Works for at most `time`, even if that ends in the middle of a token. Returns sooner when
+  /// nothing is left to do or its event buffer is full. Never allocates.
+  std::span<const Event> step(std::chrono::nanoseconds time) noexcept;
+  /// Works until there is an event, or nothing left to do.
+  std::span<const Event> step() noexcept;
+
+  /// The request's unfinished samples end with `Finish::cancelled` in the next steps. Does nothing
+  /// to a request that has ended.
+  void cancel(RequestId request) noexcept;
+
+  /// True when every request has had its last event.
+  bool idle() const noexcept;
+
+  const Plan& plan() const noexcept;
+  Tokenizer tokenizer() const noexcept;
+
+ private:
+  explicit Engine(std::unique_ptr<engine::Runtime> runtime) noexcept;
+
+  std::unique_ptr<engine::Runtime> runtime_;
+};
+
+/// The events of one request, computed as they are read. It must not outlive its engine.
+class [[nodiscard]] Stream {
+ public:
+  class Iterator {
+   public:
+    using value_type = Event;
+    using difference_type = std::ptrdiff_t;
+
+    const Event& operator*() const noexcept { return stream_->events_.front(); }
+    const Event* operator->() const noexcept { return &**this; }
+    Iterator& operator++() noexcept {
+      stream_->events_ = stream_->events_.subspan(1);
+      stream_->refill();
+      return *this;
+    }
+    void operator++(int) noexcept { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const noexcept {
+      return stream_->events_.empty();
+    }
+
+   private:
+    friend class Stream;
+    explicit Iterator(Stream* stream) noexcept : stream_(stream) {}
+
+    Stream* stream_;
+  };
+
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  Iterator begin() noexcept {
+    refill();
+    return Iterator(this);
+  }
+  static std::default_sentinel_t end() noexcept { return {}; }
+
+ private:
+  friend class Engine;
+  Stream(engine::Runtime& runtime, Result<RequestId> request) noexcept;
+  void refill() noexcept;
+
+  engine::Runtime* runtime_;
+  Result<RequestId> request_;
+  Event refusal_;
+  std::span<const Event> events_;
+};
+
+}  // namespace gpt2

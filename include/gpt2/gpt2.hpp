@@ -1,0 +1,9 @@
+// libgpt2: GPT-2 inside your program. This header includes the whole API.
+#pragma once
+
+#include "gpt2/engine.hpp"
+#include "gpt2/options.hpp"
+#include "gpt2/request.hpp"
+#include "gpt2/result.hpp"
+#include "gpt2/tokenizer.hpp"
+#include "gpt2/version.hpp"

@@ -1,0 +1,79 @@
+// How an engine is set up, and the memory that this takes.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "gpt2/result.hpp"
+
+namespace gpt2 {
+
+// NOLINTBEGIN(readability-identifier-naming): units keep their own spelling.
+constexpr std::uint64_t MiB(std::uint64_t count) { return count << 20U; }
+constexpr std::uint64_t GiB(std::uint64_t count) { return count << 30U; }
+// NOLINTEND(readability-identifier-naming)
+
+/// How weights are held. They are converted from the checkpoint's own type as they load.
+enum class Precision { int8, f16, f32 };
+
+enum class Device {
+  cpu,
+  cuda,       ///< Never falls back.
+  automatic,  ///< A usable GPU, else the CPU, with the reason in the log.
+};
+
+enum class LogLevel { debug, info, warning };
+
+struct Options {
+  /// Most bytes that the engine may hold, during the load too. 0 takes what the batch needs,
+  /// within what is free.
+  std::uint64_t memory = 0;
+  int batch_size = 1;  ///< Most samples and texts in flight. The others wait their turn.
+  int context = 0;     ///< Tokens kept for each request. 0 is the model's own limit.
+  int threads = 0;     ///< The caller's included. 0 is the usable physical cores, up to 8.
+  Precision precision = Precision::int8;
+  Device device = Device::cpu;
+  std::filesystem::path tokenizer = {};  ///< Where the vocabulary is, if not with the model.
+
+  /// Called on the caller's thread. The library prints nothing itself.
+  std::function<void(LogLevel, std::string_view message)> on_log = {};
+  /// Called often during `Engine::open`, with the share done, from 0 to 1. False cancels.
+  std::function<bool(double done)> on_progress = {};
+};
+
+struct ModelShape {
+  int layers = 0;
+  int heads = 0;
+  int width = 0;
+  int inner_width = 0;  ///< Of the feed-forward block.
+  int vocabulary = 0;
+  int positions = 0;  ///< The longest context.
+};
+
+struct Plan {
+  bool fits = false;
+  std::string refusal = {};  ///< Unless it fits: the numbers, and settings that would.
+
+  std::uint64_t total_bytes = 0;  ///< The sum of the next four.
+  std::uint64_t weights_bytes = 0;
+  std::uint64_t kv_bytes = 0;
+  std::uint64_t scratch_bytes = 0;
+  std::uint64_t other_bytes = 0;    ///< Tokenizer, bookkeeping and thread stacks.
+  std::uint64_t minimum_bytes = 0;  ///< The least budget that runs one request at full context.
+  std::uint64_t free_bytes = 0;     ///< What the device had to give.
+
+  int batch_size = 0;  ///< The budget may have lowered it.
+  int context = 0;
+  int threads = 0;
+  std::string device = {};  ///< For people: "cpu (avx2)".
+  ModelShape model = {};
+};
+
+/// What `Engine::open` would take, from the model's headers alone. A model that does not fit is
+/// no error here: `fits` is false, and the figures are those of the smallest plan.
+Result<Plan> plan(const std::filesystem::path& model, const Options& options = {}) noexcept;
+
+}  // namespace gpt2

@@ -1,0 +1,47 @@
+// Errors are values: no function of this library throws, prints or ends the process.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace gpt2 {
+
+enum class ErrorCode {
+  invalid_input,  ///< An option or a request is wrong.
+  bad_model,      ///< The model cannot be found, read or run.
+  out_of_memory,  ///< The work does not fit the budget or the machine.
+  device,         ///< The device asked for is unusable, or failed.
+  cancelled,      ///< The progress callback ended the load.
+  busy,           ///< Try again after `Engine::step` has finished some requests.
+  internal,       ///< The system or one of the host's callbacks failed.
+};
+
+struct Error {
+  ErrorCode code = ErrorCode::internal;
+  std::string message = {};  ///< The cause and the next step, fit to show to a user.
+};
+
+/// A value or an error. Test it first: as with std::optional, the accessors do not check.
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  Result(T value) : value_(std::move(value)) {}
+  Result(Error error) : error_(std::move(error)) {}
+
+  explicit operator bool() const noexcept { return value_.has_value(); }
+
+  T& operator*() & noexcept { return *value_; }
+  const T& operator*() const& noexcept { return *value_; }
+  T operator*() && { return *std::move(value_); }
+  T* operator->() noexcept { return &*value_; }
+  const T* operator->() const noexcept { return &*value_; }
+
+  const Error& error() const noexcept { return error_; }
+
+ private:
+  std::optional<T> value_;
+  Error error_;
+};
+
+}  // namespace gpt2

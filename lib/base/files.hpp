@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "base/source.hpp"
+
+namespace gpt2 {
+
+/// The folder at `path`, or the one that holds the file at `path`.
+std::unique_ptr<Folder> open_folder(const std::filesystem::path& path);
+
+}  // namespace gpt2

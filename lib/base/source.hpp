@@ -1,0 +1,34 @@
+// Readers see bytes at offsets, never a path, so that a model can come from anywhere.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace gpt2 {
+
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// What a message should call it.
+  virtual const std::string& name() const = 0;
+  virtual std::uint64_t size() const = 0;
+  /// Fills `into`, or fails as `bad_model`.
+  virtual void read(std::uint64_t offset, std::span<std::byte> into) const = 0;
+};
+
+/// Named sources that belong together: a model's files.
+class Folder {
+ public:
+  virtual ~Folder() = default;
+
+  virtual const std::string& name() const = 0;
+  /// Null if there is no such file. Fails if there is one that cannot be opened.
+  virtual std::unique_ptr<Source> find(std::string_view file) const = 0;
+};
+
+}  // namespace gpt2

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/source.hpp"
+#include "gpt2/tokenizer.hpp"
+
+namespace gpt2::text {
+
+/// Longest text of one token. Decoders size their buffers by it.
+inline constexpr std::size_t max_token_bytes = 1024;
+
+/// One model's way between text and tokens. Immutable, so any thread may use it.
+class Codec {
+ public:
+  virtual ~Codec() = default;
+
+  /// Appends the tokens of `text`, which may be any bytes.
+  virtual void encode(std::string_view text, EncodeOptions options,
+                      std::vector<Token>& tokens) const = 0;
+
+  /// Empty for a token without text, or out of range.
+  virtual std::string_view bytes(Token token) const noexcept = 0;
+
+  /// One more than the highest token.
+  virtual int size() const noexcept = 0;
+
+  /// The token that the vocabulary's own files name as the end of a text.
+  virtual std::optional<Token> end_of_text() const noexcept = 0;
+};
+
+/// Fails as `bad_model`, naming the file, where the vocabulary is missing or wrong.
+std::unique_ptr<Codec> load_codec(const Folder& folder);
+
+/// The most that `load_codec` holds at any moment, and so its result too, from file sizes alone.
+std::uint64_t codec_memory_bound(const Folder& folder);
+
+}  // namespace gpt2::text
