@@ -1,0 +1,31 @@
+# Test code is compiled far more often than it is hot, so it gets little optimisation.
+function(gpt2_test_options target)
+  gpt2_compile_options(${target})
+  target_compile_options(${target} PRIVATE -O1 -g0)
+  target_include_directories(${target} PRIVATE
+    "${PROJECT_SOURCE_DIR}/lib" "${PROJECT_SOURCE_DIR}/tests" "${PROJECT_SOURCE_DIR}")
+endfunction()
+
+# One program holds all C++ tests. Each folder adds its files with target_sources.
+add_executable(gpt2_tests)
+gpt2_test_options(gpt2_tests)
+target_link_libraries(gpt2_tests PRIVATE
+  gpt2::gpt2 Catch2::Catch2 Threads::Threads spdlog::spdlog nlohmann_json::nlohmann_json
+  gpt2_utf8proc)
+
+add_subdirectory(support)
+foreach(folder reference base text checkpoint model kernels cpu engine examples benchmarks)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(catch2_SOURCE_DIR)
+  include("${catch2_SOURCE_DIR}/contrib/Catch.cmake")
+else()
+  include("${Catch2_DIR}/Catch.cmake")
+endif()
+
+# Each case is a ctest test. `ctest -LE real` runs the quick ones, which need no real model.
+catch_discover_tests(gpt2_tests TEST_SPEC "~[real]" PROPERTIES SKIP_RETURN_CODE 77)
+catch_discover_tests(gpt2_tests TEST_SPEC "[real]" PROPERTIES SKIP_RETURN_CODE 77 LABELS real)
