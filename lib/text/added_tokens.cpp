@@ -1,0 +1,160 @@
+#include "text/added_tokens.hpp"
+
+#include <algorithm>
+#include <string>
+#include <tuple>
+
+#include "base/failure.hpp"
+#include "text/codec.hpp"
+#include "text/utf8.hpp"
+#include "text/words.hpp"
+
+namespace gpt2::text {
+namespace {
+
+std::string_view file_of(AddedTokens::Origin origin) {
+  if (origin == AddedTokens::Origin::added_tokens_json) return "added_tokens.json";
+  if (origin == AddedTokens::Origin::tokenizer_json) return "tokenizer.json";
+  return "tokenizer_config.json";
+}
+
+bool stands_alone(std::string_view before, std::string_view after) {
+  return (before.empty() || !is_word_character(last_character(before).code)) &&
+         (after.empty() || !is_word_character(first_character(after).code));
+}
+
+std::string_view without_last_spaces(std::string_view text) {
+  while (!text.empty()) {
+    const Character last = last_character(text);
+    if (!is_space(last.code)) break;
+    text.remove_suffix(last.size);
+  }
+  return text;
+}
+
+std::size_t skip_spaces(std::string_view text, std::size_t position) {
+  while (position < text.size()) {
+    const Character next = first_character(text.substr(position));
+    if (!is_space(next.code)) break;
+    position += next.size;
+  }
+  return position;
+}
+
+}  // namespace
+
+std::uint64_t AddedTokens::memory_bytes(const Capacity& capacity) {
+  return capacity.text_bytes + capacity.mentions * sizeof(Entry);
+}
+
+AddedTokens::AddedTokens(const Capacity& capacity) : capacity_(capacity) {
+  text_.reserve(capacity.text_bytes);
+  entries_.reserve(capacity.mentions);
+}
+
+void AddedTokens::mention(std::string_view text, const Mention& mention, std::string_view file) {
+  if (text.empty()) return;
+  if (text.size() > max_token_bytes) {
+    fail(ErrorCode::bad_model, "{} holds an added token longer than the limit of {} bytes", file,
+         max_token_bytes);
+  }
+  if (entries_.size() == capacity_.mentions || text_.size() + text.size() > capacity_.text_bytes) {
+    fail(ErrorCode::bad_model,
+         "{} holds more added tokens than the limit of {}, in {} bytes, for files of this size",
+         file, capacity_.mentions, capacity_.text_bytes);
+  }
+  entries_.push_back(
+      {mention, static_cast<std::uint32_t>(text_.size()), static_cast<std::uint32_t>(text.size())});
+  text_.insert(text_.end(), text.begin(), text.end());
+}
+
+void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder) {
+  std::sort(entries_.begin(), entries_.end(), [this](const Entry& a, const Entry& b) {
+    return std::tuple(text_of(a), a.origin, a.offset) < std::tuple(text_of(b), b.origin, b.offset);
+  });
+
+  auto kept = entries_.begin();
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const std::string_view text = text_of(*next);
+    const bool has_role = next->origin == Origin::role;
+    while (next != entries_.end() && text_of(*next) == text) ++next;
+    Entry entry = next[-1];
+    entry.special = entry.special || has_role;
+    entry.normalized = entry.normalized.value_or(!entry.special);
+
+    if (const std::optional<Token> known = vocabulary.find(text)) {
+      entry.id = *known;
+    } else if (entry.origin != Origin::role) {
+      vocabulary.add_text(text, entry.id, fmt::format("{}/{}", folder, file_of(entry.origin)));
+    } else {
+      continue;
+    }
+    first_bytes_[*entry.normalized].set(static_cast<unsigned char>(text.front()));
+    *kept++ = entry;
+  }
+  entries_.erase(kept, entries_.end());
+}
+
+std::optional<Token> AddedTokens::find(std::string_view text) const noexcept {
+  const auto found = std::partition_point(
+      entries_.begin(), entries_.end(), [&](const Entry& entry) { return text_of(entry) < text; });
+  if (found == entries_.end() || text_of(*found) != text) return std::nullopt;
+  return static_cast<Token>(found->id);
+}
+
+void AddedTokens::encode(std::string_view text, EncodeOptions options, std::vector<Token>& tokens,
+                         const PlainEncoder& encode_plain) const {
+  encode_pass(text, /*normalized=*/false, options, tokens, [&](std::string_view rest) {
+    encode_pass(rest, /*normalized=*/true, options, tokens, encode_plain);
+  });
+}
+
+void AddedTokens::encode_pass(std::string_view text, bool normalized, EncodeOptions options,
+                              std::vector<Token>& tokens, const PlainEncoder& encode_rest) const {
+  const std::bitset<256>& first_bytes = first_bytes_[normalized];
+  std::size_t done = 0;
+  for (std::size_t position = first_bytes.any() ? 0 : text.size(); position < text.size();) {
+    const Entry* match = first_bytes[static_cast<unsigned char>(text[position])]
+                             ? longest_match(text.substr(position), normalized)
+                             : nullptr;
+    const std::size_t start = position;
+    // Like transformers, look for no other token inside a match that is then turned down.
+    position += match != nullptr ? match->size : 1;
+    if (match == nullptr || (match->special && !options.special_tokens)) continue;
+    if (match->single_word && !stands_alone(text.substr(0, start), text.substr(position))) continue;
+
+    std::string_view before = text.substr(done, std::max(start, done) - done);
+    if (match->lstrip) before = without_last_spaces(before);
+    if (!before.empty()) encode_rest(before);
+    tokens.push_back(static_cast<Token>(match->id));
+    done = match->rstrip ? skip_spaces(text, std::max(position, done)) : position;
+  }
+  if (done < text.size()) encode_rest(text.substr(done));
+}
+
+const AddedTokens::Entry* AddedTokens::longest_match(std::string_view text,
+                                                     bool normalized) const noexcept {
+  const Entry* longest = nullptr;
+  // The entries from `first` to `last` begin with the `depth` bytes read so far, and are longer.
+  auto first = entries_.begin();
+  auto last = entries_.end();
+  for (std::size_t depth = 0; depth < text.size() && first != last; ++depth) {
+    const auto byte = static_cast<unsigned char>(text[depth]);
+    const auto byte_of = [&](const Entry& entry) {
+      return static_cast<unsigned char>(text_of(entry)[depth]);
+    };
+    first = std::partition_point(first, last, [&](const Entry& e) { return byte_of(e) < byte; });
+    last = std::partition_point(first, last, [&](const Entry& e) { return byte_of(e) == byte; });
+    if (first != last && first->size == depth + 1) {
+      if (first->normalized == normalized) longest = &*first;
+      ++first;
+    }
+  }
+  return longest;
+}
+
+std::string_view AddedTokens::text_of(const Entry& entry) const noexcept {
+  return {text_.data() + entry.offset, entry.size};
+}
+
+}  // namespace gpt2::text

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "gpt2/tokenizer.hpp"
+#include "text/vocabulary.hpp"
+
+namespace gpt2::text {
+
+/// Tokens that are matched in the raw text before BPE, by transformers' rules. All memory is taken
+/// at construction.
+class AddedTokens {
+ public:
+  struct Capacity {
+    std::size_t mentions = 0;
+    std::size_t text_bytes = 0;
+  };
+
+  /// Where files disagree about a token, the later of these holds.
+  enum class Origin : std::uint8_t {
+    role,  ///< Named as `eos_token` or the like, without an id. That makes it special.
+    added_tokens_json,
+    tokenizer_json,
+    tokenizer_config_json,
+  };
+
+  /// What one place in the files says about a token.
+  struct Mention {
+    std::int64_t id = -1;
+    Origin origin = Origin::role;
+    bool special = false;
+    bool lstrip = false;       ///< Swallows the spaces before it.
+    bool rstrip = false;       ///< Swallows the spaces after it.
+    bool single_word = false;  ///< Does not match inside a word.
+    /// Matched only in what the others leave. Unless stated, true for all but special tokens.
+    std::optional<bool> normalized = std::nullopt;
+  };
+
+  using PlainEncoder = std::function<void(std::string_view)>;
+
+  static std::uint64_t memory_bytes(const Capacity& capacity);
+  explicit AddedTokens(const Capacity& capacity);
+
+  /// Fails as `bad_model`, blaming `file`.
+  void mention(std::string_view text, const Mention& mention, std::string_view file);
+
+  /// Call once, after the last mention: makes one token of each text, and adds the new ones to
+  /// `vocabulary`. A text that has a role but no id anywhere stays plain.
+  void settle(Vocabulary& vocabulary, std::string_view folder);
+
+  std::optional<Token> find(std::string_view text) const noexcept;
+
+  /// Appends the added tokens in `text`, and in between hands each other stretch to `encode_plain`.
+  void encode(std::string_view text, EncodeOptions options, std::vector<Token>& tokens,
+              const PlainEncoder& encode_plain) const;
+
+ private:
+  struct Entry : Mention {
+    std::uint32_t offset = 0;
+    std::uint32_t size = 0;
+  };
+
+  std::string_view text_of(const Entry& entry) const noexcept;
+  const Entry* longest_match(std::string_view text, bool normalized) const noexcept;
+  void encode_pass(std::string_view text, bool normalized, EncodeOptions options,
+                   std::vector<Token>& tokens, const PlainEncoder& encode_rest) const;
+
+  Capacity capacity_;
+  std::vector<char> text_;
+  std::vector<Entry> entries_;                   // Sorted by text, once settled.
+  std::array<std::bitset<256>, 2> first_bytes_;  // For each value of `normalized`.
+};
+
+}  // namespace gpt2::text

@@ -1,0 +1,149 @@
+// Finds a model's tokenizer files, and sizes the tables before reading them.
+#include "text/codec.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/failure.hpp"
+#include "base/json.hpp"
+#include "text/added_token_files.hpp"
+#include "text/bpe.hpp"
+#include "text/limits.hpp"
+#include "text/tokenizer_json.hpp"
+#include "text/vocabulary_files.hpp"
+
+namespace gpt2::text {
+namespace {
+
+using File = std::unique_ptr<Source>;
+
+/// Either `whole`, or `vocabulary` and `merges`. The rest may be null.
+struct Files {
+  File whole;
+  File vocabulary;
+  File merges;
+  File config;
+  File special_tokens_map;
+  File added_tokens;
+};
+
+File find_file(const Folder& folder, std::string_view name) {
+  File file = folder.find(name);
+  if (file && file->size() > max_file_bytes) {
+    fail(ErrorCode::bad_model, "{} has {} bytes, more than the limit of {} for a tokenizer's file",
+         file->name(), file->size(), max_file_bytes);
+  }
+  return file;
+}
+
+[[noreturn]] void explain_missing_files(const Folder& folder) {
+  for (const auto& [name, kind] :
+       {std::pair("spiece.model", "SentencePiece"), std::pair("vocab.txt", "WordPiece")}) {
+    if (const File file = folder.find(name)) {
+      fail(ErrorCode::bad_model,
+           "{} is a {} vocabulary, which is not supported; use a model with GPT-2's byte-level BPE",
+           file->name(), kind);
+    }
+  }
+  for (const auto& [present, missing] :
+       {std::pair("vocab.json", "merges.txt"), std::pair("merges.txt", "vocab.json"),
+        std::pair("encoder.json", "vocab.bpe"), std::pair("vocab.bpe", "encoder.json")}) {
+    if (folder.find(present)) {
+      fail(ErrorCode::bad_model, "{} has {} but no {}; copy it there from the same model",
+           folder.name(), present, missing);
+    }
+  }
+  fail(ErrorCode::bad_model,
+       "{} has no tokenizer: no tokenizer.json, no vocab.json with merges.txt, and no encoder.json "
+       "with vocab.bpe; copy them there from the model that this one was trained from",
+       folder.name());
+}
+
+Files find_files(const Folder& folder) {
+  Files files;
+  files.config = find_file(folder, "tokenizer_config.json");
+  files.special_tokens_map = find_file(folder, "special_tokens_map.json");
+  files.added_tokens = find_file(folder, "added_tokens.json");
+  // transformers prefers it too, so a folder whose files disagree gives the same ids there.
+  files.whole = find_file(folder, "tokenizer.json");
+  if (files.whole) return files;
+  for (const auto& [vocabulary, merges] :
+       {std::pair("vocab.json", "merges.txt"), std::pair("encoder.json", "vocab.bpe")}) {
+    files.vocabulary = find_file(folder, vocabulary);
+    files.merges = find_file(folder, merges);
+    if (files.vocabulary && files.merges) return files;
+  }
+  explain_missing_files(folder);
+}
+
+/// The tables never grow: they refuse a file that would overfill them. So the bound holds for any.
+struct Capacities {
+  Vocabulary::Capacity vocabulary;
+  std::size_t merges = 0;
+  AddedTokens::Capacity added;
+};
+
+std::size_t size_of(const File& file) { return file ? static_cast<std::size_t>(file->size()) : 0; }
+
+Capacities capacities_for(const Files& files) {
+  const std::size_t whole = size_of(files.whole);
+  const std::size_t vocabulary = size_of(files.vocabulary);
+  const std::size_t side =
+      size_of(files.config) + size_of(files.special_tokens_map) + size_of(files.added_tokens);
+  // The divisors are the fewest bytes that an entry takes: `"ab":1234,` in a vocabulary and
+  // `a b\n` in merges; in tokenizer.json both together, or an added token with all its fields.
+  // The spare entries are for the first ones, whose ids are shorter.
+  const auto entries = [](std::size_t count) { return std::min(count + 1024, max_entries); };
+  const std::size_t spellings = entries(vocabulary / 10 + whole / 16);
+  const std::size_t mentions = entries(side / 10 + whole / 96);
+  // tokenizer.json holds a token's text twice: in the vocabulary and in its merge.
+  const std::size_t spare_text_bytes = 16 << 10;
+  const std::size_t added_text_bytes = side + whole / 4 + spare_text_bytes;
+  // Ids may have gaps: even the smallest vocabulary may keep GPT-2's own id for the end of a text.
+  const std::size_t ids = std::clamp<std::size_t>(spellings + mentions, 1 << 16, max_entries);
+  return {.vocabulary = {.ids = ids,
+                         .spellings = spellings,
+                         .text_bytes = vocabulary + whole / 2 + side + spare_text_bytes},
+          .merges = entries(size_of(files.merges) / 4 + whole / 16),
+          .added = {.mentions = mentions, .text_bytes = added_text_bytes}};
+}
+
+}  // namespace
+
+std::unique_ptr<Codec> load_codec(const Folder& folder) {
+  const Files files = find_files(folder);
+  const Capacities capacities = capacities_for(files);
+  Bpe bpe{.vocabulary = Vocabulary(capacities.vocabulary),
+          .merges = Merges(capacities.merges),
+          .added = AddedTokens(capacities.added)};
+  // OpenAI's files give it no role, yet it has one.
+  bpe.added.mention(bpe.end_of_text, {}, folder.name());
+
+  if (files.whole) {
+    read_tokenizer_json(*files.whole, bpe);
+  } else {
+    read_vocabulary(*files.vocabulary, bpe);
+    read_merges(*files.merges, *files.vocabulary, bpe);
+  }
+  const bool config_lists_added_tokens = files.config && read_tokenizer_config(*files.config, bpe);
+  if (!config_lists_added_tokens) {
+    if (files.special_tokens_map) read_tokenizer_config(*files.special_tokens_map, bpe);
+    if (files.added_tokens) read_added_tokens(*files.added_tokens, bpe);
+  }
+  bpe.added.settle(bpe.vocabulary, folder.name());
+
+  check_complete(files.whole ? *files.whole : *files.vocabulary,
+                 files.whole ? *files.whole : *files.merges, bpe);
+  return make_codec(std::move(bpe));
+}
+
+std::uint64_t codec_memory_bound(const Folder& folder) {
+  // File names, messages, the codec itself and the few values that readers keep during a walk.
+  // Reading merges.txt and checking the tables come between walks, and take less than one.
+  constexpr std::uint64_t other_bytes = 256 << 10;
+  const Capacities capacities = capacities_for(find_files(folder));
+  return Vocabulary::memory_bytes(capacities.vocabulary) + Merges::memory_bytes(capacities.merges) +
+         AddedTokens::memory_bytes(capacities.added) + json::walk_bytes + other_bytes;
+}
+
+}  // namespace gpt2::text

@@ -1,0 +1,100 @@
+#include "text/merges.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/failure.hpp"
+#include "text/limits.hpp"
+
+namespace gpt2::text {
+namespace {
+
+constexpr std::uint64_t free_slot = ~std::uint64_t{0};
+constexpr int position_bits = 64 - token_bits;
+
+constexpr std::uint64_t low_bits(std::uint64_t value, int count) {
+  return value & ((std::uint64_t{1} << count) - 1);
+}
+
+std::size_t slot_count(std::size_t capacity) { return 2 * capacity + 1; }
+
+std::uint64_t pair_of(Token left, Token right) {
+  return static_cast<std::uint64_t>(left) << token_bits | static_cast<std::uint64_t>(right);
+}
+
+}  // namespace
+
+std::uint64_t Merges::memory_bytes(std::size_t capacity) {
+  return capacity * sizeof(Token) + slot_count(capacity) * sizeof(std::uint64_t);
+}
+
+Merges::Merges(std::size_t capacity)
+    : capacity_(capacity), slots_(slot_count(capacity), free_slot) {
+  results_.reserve(capacity);
+}
+
+void Merges::add(Token left, Token right, Token result, std::string_view file) {
+  if (results_.size() == capacity_) {
+    fail(ErrorCode::bad_model, "{} holds more merges than the limit of {} for a file of its size",
+         file, capacity_);
+  }
+  const std::uint64_t pair = pair_of(left, right);
+  slots_[slot_of(pair)] = pair << token_bits | results_.size();
+  results_.push_back(result);
+}
+
+Merges::Rank Merges::rank(Token left, Token right) const noexcept {
+  const std::uint64_t slot = slots_[slot_of(pair_of(left, right))];
+  return slot == free_slot ? none : static_cast<Rank>(low_bits(slot, token_bits));
+}
+
+std::size_t Merges::slot_of(std::uint64_t pair) const noexcept {
+  // Fibonacci hashing, scaled to the table by a product: a division would cost more than the rest.
+  const std::uint64_t hash = pair * 0x9E3779B97F4A7C15 >> 32;
+  auto slot = static_cast<std::size_t>(hash * slots_.size() >> 32);
+  while (slots_[slot] != free_slot && slots_[slot] >> token_bits != pair) {
+    if (++slot == slots_.size()) slot = 0;
+  }
+  return slot;
+}
+
+std::size_t Merger::merge(std::span<Token> word) {
+  links_.resize(word.size());
+  queue_.clear();
+  for (std::size_t i = 0; i < word.size(); ++i) {
+    links_[i] = {.previous = i - 1, .next = i + 1, .rank = Merges::none};
+    rank_pair(word, i);
+  }
+
+  while (!queue_.empty()) {
+    std::pop_heap(queue_.begin(), queue_.end(), std::greater{});
+    const auto rank = static_cast<Merges::Rank>(queue_.back() >> position_bits);
+    const auto position = static_cast<std::size_t>(low_bits(queue_.back(), position_bits));
+    queue_.pop_back();
+    Link& left = links_[position];
+    if (left.rank != rank) continue;
+
+    Link& right = links_[left.next];
+    right.rank = Merges::none;
+    left.next = right.next;
+    if (left.next < word.size()) links_[left.next].previous = position;
+    word[position] = merges_.results()[rank];
+    rank_pair(word, position);
+    if (position > 0) rank_pair(word, left.previous);
+  }
+
+  std::size_t length = 0;
+  for (std::size_t i = 0; i < word.size(); i = links_[i].next) word[length++] = word[i];
+  return length;
+}
+
+void Merger::rank_pair(std::span<const Token> word, std::size_t position) {
+  Link& link = links_[position];
+  link.rank =
+      link.next < word.size() ? merges_.rank(word[position], word[link.next]) : Merges::none;
+  if (link.rank == Merges::none) return;
+  queue_.push_back(std::uint64_t{link.rank} << position_bits | position);
+  std::push_heap(queue_.begin(), queue_.end(), std::greater{});
+}
+
+}  // namespace gpt2::text

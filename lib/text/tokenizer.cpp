@@ -1,0 +1,38 @@
+#include "gpt2/tokenizer.hpp"
+
+#include "base/failure.hpp"
+#include "base/files.hpp"
+#include "text/codec.hpp"
+
+namespace gpt2 {
+
+Result<Tokenizer> Tokenizer::open(const std::filesystem::path& path) noexcept {
+  return guarded([&] { return Tokenizer(text::load_codec(*open_folder(path))); });
+}
+
+Result<std::vector<Token>> Tokenizer::encode(std::string_view text,
+                                             EncodeOptions options) const noexcept {
+  return guarded([&] {
+    std::vector<Token> tokens;
+    codec_->encode(text, options, tokens);
+    return tokens;
+  });
+}
+
+Result<std::string> Tokenizer::decode(std::span<const Token> tokens) const noexcept {
+  return guarded([&] {
+    std::string text;
+    for (const Token token : tokens) {
+      if (token < 0 || token >= size()) {
+        fail(ErrorCode::invalid_input, "token {} is not in the vocabulary, whose ids are 0 to {}",
+             token, size() - 1);
+      }
+      text += codec_->bytes(token);
+    }
+    return text;
+  });
+}
+
+int Tokenizer::size() const noexcept { return codec_->size(); }
+
+}  // namespace gpt2
