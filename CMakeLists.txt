@@ -13,6 +13,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 include(cmake/CompileOptions.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(lib)

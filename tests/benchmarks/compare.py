@@ -1,0 +1,95 @@
+"""Times GPT-2 124M at int8 beside other engines, on the same weights, threads and token counts.
+
+Rounds are interleaved, so that a busy moment slows all engines alike. Each peer is shown at the
+best of its settings.
+"""
+
+import argparse
+import json
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from peer_llama import Llama
+from project import print_table, real_model, report_progress, run_program
+from workloads import WORKLOADS, Contender, Workload
+
+CHECK_PROMPT = [464, 3290]  # "The dog"
+
+
+def our_greedy_tokens(folder: Path, prompt: list[int]) -> list[int]:
+    request = json.dumps({"tokens": prompt, "temperature": 0, "max_tokens": 16})
+    flags = ["--model", folder, "--precision", "f32", "--input", "-", "--json"]
+    return list(json.loads(run_program("generate", *flags, stdin=request))["tokens"])
+
+
+def time_our_round(folder: Path, work: Workload, threads: int) -> float:
+    output = run_program(
+        "bench",
+        *("--json", "--no-limits", "--rounds", 1, "--model", folder, "--threads", threads),
+        *("--precision", "int8", "--device", "cpu", "--batch-size", work.batch_size),
+        *("--prompt-tokens", work.prompt_tokens, "--tokens", max(work.tokens, 2)),
+    )
+    timed = "generation" if work.tokens else "prompt"
+    return float(json.loads(output)[f"{timed}_tokens_per_second"])
+
+
+def race(contenders: list[Contender], rounds: int) -> dict[Contender, list[float]]:
+    rates: dict[Contender, list[float]] = {contender: [] for contender in contenders}
+    for number in range(rounds):
+        # Nobody always goes first.
+        for contender in contenders if number % 2 == 0 else reversed(contenders):
+            rates[contender].append(contender())
+    return rates
+
+
+def with_spread(values: list[float], decimals: int = 0) -> str:
+    middle, low, high = (f"{pick(values):,.{decimals}f}" for pick in (median, min, max))
+    return f"{middle} ({low}-{high})"
+
+
+def compare(ours: Contender, peers: list[dict[str, Contender]], rounds: int) -> list[str]:
+    """Table cells: our rate, then each peer's best rate, its setting, and our ratio to it."""
+    rates = race([ours, *(each for peer in peers for each in peer.values())], rounds)
+    cells = [with_spread(rates[ours])]
+    for peer in peers:
+        _, setting = max((median(rates[contender]), name) for name, contender in peer.items())
+        theirs = rates[peer[setting]]
+        ratios = [our / their for our, their in zip(rates[ours], theirs, strict=True)]
+        cells += [with_spread(theirs), setting, with_spread(ratios, decimals=2)]
+    return cells
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run compare", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5, help="by default 5")
+    parser.add_argument("--threads", type=int, default=2, help="by default 2")
+    parser.add_argument("--work", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    arguments = parser.parse_args()
+    if min(arguments.rounds, arguments.threads) < 1:
+        parser.error("--rounds and --threads must be at least 1")
+
+    folder = real_model("gpt2")
+    continuation = our_greedy_tokens(folder, CHECK_PROMPT)
+    peers = [Llama(folder, arguments.threads, CHECK_PROMPT, continuation)]
+
+    rows = [["work", "libgpt2 int8"]]
+    for peer in peers:
+        rows[0] += [peer.name, "its best setting", "ratio"]
+    for work in (WORKLOADS[name] for name in arguments.work):
+        report_progress(f"timing {work.title}")
+        ours = partial(time_our_round, folder, work, arguments.threads)
+        cells = compare(ours, [peer.contenders(work) for peer in peers], arguments.rounds)
+        rows.append([work.title, *cells])
+
+    print(
+        f"Tokens a second with {arguments.threads} threads: median (lowest-highest) of "
+        f"{arguments.rounds} rounds. Ratios are taken within each round.\n"
+    )
+    print_table(rows)
+    for peer in peers:
+        print(f"\n{peer.name}: {peer.describe()}")
+
+
+if __name__ == "__main__":
+    main()
