@@ -27,7 +27,7 @@ function(gpt2_why_cpu reason)
               -o "${probe}.ptx"
       RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output TIMEOUT 60)
     if(NOT status EQUAL 0)
-      set(cause "exit status ${status}")
+      set(cause "result: ${status}")
       if(output MATCHES "(error|fatal)[^\n]*" OR output MATCHES "[^\n]+")
         set(cause "${CMAKE_MATCH_0}")
       endif()
