@@ -27,5 +27,5 @@ else()
 endif()
 
 # Each case is a ctest test. `ctest -LE real` runs the quick ones, which need no real model.
-catch_discover_tests(gpt2_tests TEST_SPEC "~[real]" PROPERTIES SKIP_RETURN_CODE 77)
-catch_discover_tests(gpt2_tests TEST_SPEC "[real]" PROPERTIES SKIP_RETURN_CODE 77 LABELS real)
+catch_discover_tests(gpt2_tests TEST_SPEC "~[real]" PROPERTIES SKIP_RETURN_CODE 4)
+catch_discover_tests(gpt2_tests TEST_SPEC "[real]" PROPERTIES SKIP_RETURN_CODE 4 LABELS real)

@@ -12,15 +12,14 @@
 
 namespace {
 
-constexpr int skipped_exit_code = 77;  // SKIP_RETURN_CODE in tests/CMakeLists.txt.
+constexpr int skipped_exit_code = 4;  // The one that Catch2 3 tells ctest to expect.
 bool any_skipped = false;
 
 }  // namespace
 
 void gpt2::test::skip(std::string_view reason) {
   any_skipped = true;
-  std::cout << "SKIPPED: " << Catch::getResultCapture().getCurrentTestName() << ": " << reason
-            << '\n';
+  std::cout << "SKIPPED: " << reason << '\n';
   // Catch2 takes this to mean that the outcome is already recorded, and adds no failure.
   throw Catch::TestFailureException{};
 }
@@ -31,7 +30,7 @@ int main(int argc, char** argv) {
   // Otherwise version 2 passes when a name selects no test.
   session.configData().warnings = Catch::WarnAbout::NoTests;
 #endif
-  // Catch2 may return the number of failures, and 77 of them are no skip.
+  // Catch2 may return the number of failures, and four of them are no skip.
   if (session.run(argc, argv) != 0) return 1;
   return any_skipped ? skipped_exit_code : 0;
 }
