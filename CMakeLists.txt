@@ -17,6 +17,7 @@ include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(lib)
+add_subdirectory(kernels)
 if(GPT2_BUILD_PROGRAMS)
   add_subdirectory(examples)
 endif()

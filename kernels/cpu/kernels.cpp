@@ -1,0 +1,29 @@
+// Compiled once for each instruction set, with GPT2_ISA as its name.
+#include "kernels/cpu/kernels.hpp"
+
+#include "kernels/cpu/attention.hpp"
+#include "kernels/cpu/logits.hpp"
+#include "kernels/cpu/multiply.hpp"
+#include "kernels/cpu/pack.hpp"
+#include "kernels/cpu/prepare.hpp"
+
+namespace gpt2::kernels::GPT2_ISA {
+
+constinit const Kernels table = {
+    .name = isa_name,
+    .int8_rate = int8_rate,
+    .float_rate = float_rate,
+    .pack = pack,
+    .unpack = unpack,
+    .prepare = prepare,
+    .multiply = multiply,
+    .remember = remember,
+    .attend = attend,
+    .largest_magnitude = largest_magnitude,
+    .find_above = find_above,
+    .weigh = weigh,
+    .tally = tally,
+    .score = score,
+};
+
+}  // namespace gpt2::kernels::GPT2_ISA

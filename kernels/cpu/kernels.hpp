@@ -1,0 +1,155 @@
+// The CPU kernels: pointers and shapes in, arithmetic out.
+//
+// They are written once against the primitives in simd/, and compiled once for each instruction
+// set. Every set gives the same bits: a vector is always 16 lanes, lanes run across outputs, and
+// each output is summed in one order whatever the tile.
+//
+// This header is shared by all those builds, so it holds no function that a linker could merge.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace gpt2::kernels {
+
+constexpr int lanes = 16;
+/// Weights are stored in panels of `lanes` outputs. A block is read as four streams, which draws
+/// a third more from memory than one stream does.
+constexpr int block_panels = 4;
+constexpr int block_outputs = block_panels * lanes;
+/// Inputs that are rotated together at int8, and share a scale.
+constexpr int group_inputs = 128;
+/// Inputs that an int8 matrix may keep in float.
+constexpr int exact_inputs = 16;
+constexpr int page_positions = lanes;
+
+/// Most rows in one call of `multiply`.
+constexpr int max_multiply_rows = 96;
+/// Rows of scratch that `attend` needs.
+constexpr int score_rows = 6;
+
+enum class Format { int8, f16, f32 };
+
+/// Packed weights. A panel holds, in order:
+///   int8 with exact columns only: f16 [exact_inputs][lanes]
+///   int8 only: f16 scales [groups][lanes], padded to a cache line
+///   for each group: u8 [group_inputs / 4][lanes][4], or float [group_inputs][lanes]
+struct Matrix {
+  Format format;
+  int groups;
+  const int* exact_columns;  ///< `exact_inputs` of them, -1 where unused; or null.
+  std::byte* panels;
+  std::size_t panel_bytes;
+  std::size_t scales_offset;
+  std::size_t groups_offset;
+};
+
+struct QuantizedGroup {
+  std::int8_t values[group_inputs];
+  float scale;
+  std::int32_t offset;  ///< Cancels the 128 that makes the weights unsigned.
+};
+
+/// Rows made ready for `multiply`. Only the pointers for the matrix's format are used.
+struct Inputs {
+  int rows;
+  float* floats;              ///< [groups][rows][group_inputs]
+  QuantizedGroup* quantized;  ///< [groups][rows]
+  float* exact;               ///< [rows][exact_inputs]
+};
+
+/// Layer norm, or nothing if `gain` is null. Its vectors are padded to whole groups.
+struct Norm {
+  const float* gain;
+  const float* bias;
+  float epsilon;
+};
+
+enum class Then { store, add, gelu_tanh, gelu_erf, relu };
+
+/// Some rows times some blocks of a matrix.
+struct Product {
+  int first_row;
+  int rows;
+  int first_block;
+  int blocks;
+  const float* bias;  ///< May be null.
+  Then then;
+  float* to;  ///< Output 0 of input row 0.
+  std::size_t to_stride;
+};
+
+/// The cache of one attention head. A page holds keys as [head_size][page_positions] and then
+/// values as [page_positions][head_size padded to lanes].
+struct HeadCache {
+  bool half;
+  int head_size;
+  std::byte* pages;
+  std::size_t page_bytes;
+};
+
+/// Queries at consecutive positions of one text.
+struct Queries {
+  const float* from;
+  std::size_t from_stride;
+  int rows;
+  int first_position;
+  const std::int32_t* pages;
+  float scale;
+  float* scores;  ///< Scratch: [score_rows][positions padded to block_outputs].
+  float* to;
+  std::size_t to_stride;
+};
+
+struct Tally {
+  int count;
+  float weight;
+};
+
+struct TargetScore {
+  float logprob;
+  int rank;
+};
+
+/// Rows of activations are padded to whole groups, and all other floats to whole vectors. The
+/// padding may hold anything.
+struct Kernels {
+  const char* name;
+  /// About how many multiply-adds one core does in a microsecond. It only sizes tiles.
+  int int8_rate;
+  int float_rate;
+
+  /// Packs one group of one panel from [group_inputs][stride] floats.
+  void (*pack)(const Matrix& matrix, int panel, int group, const float* from, std::size_t stride);
+  /// Writes the weights of one output, padded to whole groups.
+  void (*unpack)(const Matrix& matrix, int output, float* to);
+  void (*prepare)(const Matrix& matrix, const Norm& norm, const float* from, int width,
+                  const Inputs& to, int row);
+  void (*multiply)(const Matrix& matrix, const Inputs& inputs, const Product& product);
+
+  void (*remember)(const HeadCache& cache, int page, int slot, const float* key,
+                   const float* value);
+  void (*attend)(const HeadCache& cache, const Queries& queries);
+
+  /// NaN if any value is not finite.
+  float (*largest_magnitude)(const float* values, int count);
+  /// The first index from `from` whose logit is above `floor`, or `count`.
+  int (*find_above)(const float* logits, int from, int count, float floor);
+  /// Writes exp((logit - highest logit) * sharpness).
+  void (*weigh)(const float* logits, int count, float sharpness, float* weights);
+  /// Counts the logits that reach `floor`, and sums their weights.
+  Tally (*tally)(const float* logits, const float* weights, int count, float floor);
+  TargetScore (*score)(const float* logits, int count, int target);
+};
+
+namespace portable {
+extern const Kernels table;
+}
+namespace avx2 {
+extern const Kernels table;
+}
+namespace avx512 {
+extern const Kernels table;
+}
+
+}  // namespace gpt2::kernels
