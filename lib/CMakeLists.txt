@@ -9,3 +9,6 @@ target_link_libraries(gpt2
 
 add_subdirectory(base)
 add_subdirectory(text)
+add_subdirectory(checkpoint)
+add_subdirectory(model)
+add_subdirectory(cpu)

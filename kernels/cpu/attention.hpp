@@ -45,7 +45,8 @@ inline float softmax(float* scores, int count, int padded, float scale) {
   const Vec highest = splat(max_of(scores, count));
   Vec sum = zero();
   for (int i = 0; i < padded; i += lanes) {
-    const Vec weight = keep_first(count - i, exp((load(scores + i) - highest) * splat(scale)), zero());
+    const Vec weight =
+        keep_first(count - i, exp((load(scores + i) - highest) * splat(scale)), zero());
     store(scores + i, weight);
     sum = sum + weight;
   }
@@ -85,9 +86,9 @@ class Attention {
     const Element* keys[panels];
     for (int i = 0; i < panels; ++i) keys[i] = keys_of<Element>(cache_, page_at(first_page + i));
     // A text's pages mostly lie in a row, so the first one's distance serves for all.
-    const Lookahead ahead{
-        (page_at(first_page + block_panels) - page_at(first_page)) * std::ptrdiff_t(cache_.page_bytes),
-        lanes * sizeof(Element)};
+    const Lookahead ahead{(page_at(first_page + block_panels) - page_at(first_page)) *
+                              std::ptrdiff_t(cache_.page_bytes),
+                          lanes * sizeof(Element)};
 
     Tile<Rows, panels> tile;
     tile.each([](Vec& sum, int /*row*/, int /*panel*/) { sum = zero(); });
@@ -111,8 +112,8 @@ class Attention {
       const Lookahead ahead{(page_at(page + 2) - page_at(page)) * std::ptrdiff_t(cache_.page_bytes),
                             std::ptrdiff_t(value_stride * sizeof(Element))};
       const int start = page * page_positions;
-      accumulate(tile, smaller(page_positions, positions_ - start), queries_.scores + start, stride_,
-                 values, value_stride, ahead);
+      accumulate(tile, smaller(page_positions, positions_ - start), queries_.scores + start,
+                 stride_, values, value_stride, ahead);
     }
 
     float mixed[Rows][Panels * lanes];

@@ -100,7 +100,8 @@ void add_groups(BlockSums* sums, const Matrix& matrix, const Inputs& inputs, con
   const auto other_panels = std::ptrdiff_t((block_panels - 1) * matrix.panel_bytes);
   for (int group = 0; group < matrix.groups; ++group) {
     // After a panel's last group, its stream goes on in the next block.
-    const std::ptrdiff_t next = Groups::group_bytes + (group + 1 < matrix.groups ? 0 : other_panels);
+    const std::ptrdiff_t next =
+        Groups::group_bytes + (group + 1 < matrix.groups ? 0 : other_panels);
     each_tile<Groups::tile_rows>(product.rows, [&]<int Rows>(int row, int index, int tiles) {
       // Each tile asks for its share of the next group, so that memory is never left idle.
       const int share = (Groups::group_bytes + tiles - 1) / tiles;
@@ -124,7 +125,8 @@ inline void add_exact_columns(BlockSums* sums, const Matrix& matrix, const Input
 inline void finish(const BlockSums* sums, const Product& product, int block) {
   const auto write = [&](auto result) {
     for (int row = 0; row < product.rows; ++row) {
-      float* to = product.to + (product.first_row + row) * product.to_stride + block * block_outputs;
+      float* to =
+          product.to + (product.first_row + row) * product.to_stride + block * block_outputs;
       for (int i = 0; i < block_panels; ++i, to += lanes) store(to, result(sums[row][i], to));
     }
   };

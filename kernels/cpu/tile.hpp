@@ -41,8 +41,8 @@ void each_tile(int rows, Function function) {
   const int tiles = (rows + TileRows - 1) / TileRows;
   for (int index = 0; index < tiles; ++index) {
     const int row = index * TileRows;
-    with_constant<TileRows>(rows - row,
-                            [&]<int Rows>() { function.template operator()<Rows>(row, index, tiles); });
+    with_constant<TileRows>(
+        rows - row, [&]<int Rows>() { function.template operator()<Rows>(row, index, tiles); });
   }
 }
 

@@ -92,9 +92,8 @@ inline Vec abs(const Vec& a) {
 }
 /// Shifts the lowest bits of each lane into its exponent field.
 inline Vec bits_to_exponent(const Vec& a) {
-  return each([&](int i) {
-    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(a.lane[i]) << 23U);
-  });
+  return each(
+      [&](int i) { return std::bit_cast<float>(std::bit_cast<std::uint32_t>(a.lane[i]) << 23U); });
 }
 inline float square_root(float a) { return std::sqrt(a); }
 

@@ -1,0 +1,46 @@
+#include "base/log.hpp"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/sink.h>
+
+namespace gpt2 {
+namespace {
+
+using Callback = std::function<void(LogLevel, std::string_view)>;
+
+constexpr int level_offset = spdlog::level::debug - static_cast<int>(LogLevel::debug);
+static_assert(spdlog::level::warn == static_cast<int>(LogLevel::warning) + level_offset);
+
+class CallbackSink final : public spdlog::sinks::sink {
+ public:
+  explicit CallbackSink(Callback callback) : callback_(std::move(callback)) {}
+
+  void log(const spdlog::details::log_msg& message) override {
+    callback_(static_cast<LogLevel>(message.level - level_offset),
+              {message.payload.data(), message.payload.size()});
+  }
+  void flush() override {}
+  void set_pattern(const std::string& /*pattern*/) override {}
+  void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
+
+ private:
+  Callback callback_;
+};
+
+}  // namespace
+
+Log::Log(Callback callback) {
+  if (!callback) return;
+  logger_ =
+      std::make_shared<spdlog::logger>("gpt2", std::make_shared<CallbackSink>(std::move(callback)));
+  logger_->set_level(spdlog::level::debug);
+  // If the callback throws, spdlog's own handler would print.
+  logger_->set_error_handler([](const std::string& /*reason*/) {});
+}
+
+void Log::write(LogLevel level, std::string_view message) const {
+  logger_->log(static_cast<spdlog::level::level_enum>(static_cast<int>(level) + level_offset),
+               spdlog::string_view_t(message.data(), message.size()));
+}
+
+}  // namespace gpt2

@@ -1,0 +1,1 @@
+target_sources(gpt2 PRIVATE checkpoint.cpp safetensors.cpp tensor.cpp)

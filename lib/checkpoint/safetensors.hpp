@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "base/source.hpp"
+#include "checkpoint/tensor.hpp"
+
+namespace gpt2::checkpoint {
+
+/// Reads the header. Each tensor is known to lie within the source.
+std::vector<Tensor> read_safetensors(const Source& source);
+
+}  // namespace gpt2::checkpoint

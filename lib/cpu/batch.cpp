@@ -1,0 +1,256 @@
+#include "cpu/batch.hpp"
+
+#include <algorithm>
+
+namespace gpt2::cpu {
+namespace {
+
+using model::Want;
+
+constexpr std::int64_t tile_microseconds = 100;
+/// What one core reads from memory in a microsecond, roughly.
+constexpr std::int64_t bytes_per_microsecond = 8'000;
+/// A multiple of the height of every instruction set's register tiles.
+constexpr int even_rows = 12;
+
+const Linear& linear_of(const Stage& stage) {
+  const auto* head = std::get_if<Head>(&stage);
+  return head != nullptr ? head->linear : *std::get_if<Linear>(&stage);
+}
+
+int blocks_of(const Linear& linear) { return divide_up(linear.to.width, kernels::block_outputs); }
+
+int fitting(std::int64_t budget, std::int64_t cost, int most) {
+  return static_cast<int>(std::clamp<std::int64_t>(budget / cost, 1, std::max(most, 1)));
+}
+
+int whole_register_tiles(int rows) {
+  return rows > even_rows ? rows / even_rows * even_rows : rows;
+}
+
+}  // namespace
+
+Batch::Range Batch::Range::piece(int index, int size) const {
+  return {first + index * size, std::min(size, count - index * size)};
+}
+
+Batch::Batch(const kernels::Kernels& kernels, int threads, Layout layout,
+             const model::Capacity& capacity, Arena& arena)
+    : kernels_(kernels),
+      threads_(threads),
+      layout_(std::move(layout)),
+      logit_rows_(capacity.logit_rows),
+      rows_(arena.make<model::Row>(capacity.rows, Use::scratch)),
+      places_(arena.make<int>(capacity.rows, Use::scratch)),
+      scores_(arena.make<model::TargetScore>(capacity.rows, Use::scratch)),
+      runs_(arena.make<Range>(capacity.rows, Use::scratch)) {
+  // Two phases for each stage, and three for each round of the head.
+  const std::size_t phases = 2 * layout_.stages.size() + std::size_t{3} * capacity.rows;
+  phases_ = arena.make<Phase>(phases, Use::scratch);
+  tiles_ = arena.make<int>(phases, Use::scratch);
+}
+
+std::span<const int> Batch::plan(std::span<const model::Row> rows) noexcept {
+  sort_rows(rows);
+  find_runs();
+  phase_count_ = 0;
+  for (const Stage& stage : layout_.stages) {
+    if (std::holds_alternative<Embed>(stage)) {
+      add_rows(&Batch::embed, stage, rows_for(model::Rows::all), 4);
+    } else if (const auto* linear = std::get_if<Linear>(&stage)) {
+      plan_linear(stage, rows_for(linear->rows));
+    } else if (std::holds_alternative<Attention>(stage)) {
+      plan_attention(stage);
+    } else {
+      plan_head(stage);
+    }
+  }
+  return tiles_.first(phase_count_);
+}
+
+void Batch::sort_rows(std::span<const model::Row> rows) {
+  row_count_ = 0;
+  for (const Want want : {Want::nothing, Want::score, Want::logits}) {
+    if (want == Want::score) first_wanted_ = row_count_;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (rows[i].want != want) continue;
+      places_[i] = row_count_;
+      rows_[row_count_++] = rows[i];
+    }
+  }
+}
+
+void Batch::find_runs() {
+  const std::int64_t budget = tile_microseconds * kernels_.float_rate;
+  run_count_ = 0;
+  first_wanted_run_ = 0;
+  for (int row = 0; row < row_count_;) {
+    const model::Row& first = rows_[row];
+    const int end = row < first_wanted_ ? first_wanted_ : row_count_;
+    const int most = whole_register_tiles(fitting(budget, attention_cost(first), 2 * even_rows));
+    int count = 1;
+    while (count < most && row + count < end && rows_[row + count].pages == first.pages &&
+           rows_[row + count].position == first.position + count) {
+      ++count;
+    }
+    runs_[run_count_++] = {row, count};
+    if (row < first_wanted_) first_wanted_run_ = run_count_;
+    row += count;
+  }
+}
+
+/// Multiply-adds for one head of one row.
+std::int64_t Batch::attention_cost(const model::Row& row) const {
+  return std::int64_t{2} * layout_.head_size * (row.position + model::page_positions);
+}
+
+Batch::Range Batch::rows_for(model::Rows rows) const {
+  const int first = rows == model::Rows::all ? 0 : first_wanted_;
+  return {first, row_count_ - first};
+}
+
+void Batch::add(const Phase& phase, int tiles) {
+  if (tiles == 0) return;
+  phases_[phase_count_] = phase;
+  tiles_[phase_count_++] = tiles;
+}
+
+void Batch::add_rows(Task task, const Stage& stage, Range rows, int tile_rows) {
+  add({task, &stage, rows, tile_rows, 1}, divide_up(rows.count, tile_rows));
+}
+
+void Batch::plan_linear(const Stage& stage, Range rows) {
+  if (rows.count == 0) return;
+  add_rows(&Batch::prepare, stage, rows, 4);
+
+  const Linear& linear = linear_of(stage);
+  const kernels::Matrix& matrix = linear.matrix;
+  const bool int8 = matrix.format == kernels::Format::int8;
+  const std::int64_t budget = tile_microseconds * (int8 ? kernels_.int8_rate : kernels_.float_rate);
+  const auto row_cost =
+      std::int64_t{matrix.groups} * kernels::group_inputs * kernels::block_outputs;
+  const int tile_rows = std::min(
+      rows.count, whole_register_tiles(fitting(budget, row_cost, kernels::max_multiply_rows)));
+
+  // As many blocks as time allows, since a tile's first one starts with nothing fetched ahead.
+  // But each thread gets an equal number of tiles.
+  const int blocks = blocks_of(linear);
+  const auto block_bytes = std::int64_t(matrix.panel_bytes) * kernels::block_panels;
+  const int most =
+      std::min(fitting(budget, row_cost * tile_rows, blocks),
+               fitting(tile_microseconds * bytes_per_microsecond, block_bytes, blocks));
+  const int tile_blocks = divide_up(blocks, round_up(divide_up(blocks, most), threads_));
+  add({&Batch::multiply, &stage, rows, tile_rows, tile_blocks},
+      divide_up(rows.count, tile_rows) * divide_up(blocks, tile_blocks));
+}
+
+void Batch::plan_attention(const Stage& stage) {
+  const Attention& attention = *std::get_if<Attention>(&stage);
+  add_rows(&Batch::remember, stage, rows_for(model::Rows::all), 4);
+  const int first = attention.rows == model::Rows::all ? 0 : first_wanted_run_;
+  const Range runs{first, run_count_ - first};
+  add({&Batch::attend, &stage, runs, 1, 1}, runs.count * attention.heads);
+}
+
+/// Rows take turns in the logits buffer. The last round is a full one, so it holds all the rows
+/// that want logits.
+void Batch::plan_head(const Stage& stage) {
+  for (Range left = rows_for(model::Rows::wanted); left.count > 0;) {
+    const Range round{left.first, (left.count - 1) % logit_rows_ + 1};
+    plan_linear(stage, round);
+    if (rows_[round.first].want == Want::score) add_rows(&Batch::score_targets, stage, round, 1);
+    first_with_logits_ = round.first;
+    left = {round.end(), left.count - round.count};
+  }
+}
+
+void Batch::run_tile(int phase, int tile, int thread) noexcept {
+  (this->*phases_[phase].task)(phases_[phase], tile, thread);
+}
+
+void Batch::embed(const Phase& phase, int tile, int /*thread*/) {
+  const Embed& embed = *std::get_if<Embed>(phase.stage);
+  const Range rows = phase.rows.piece(tile, phase.tile_rows);
+  for (int row = rows.first; row < rows.end(); ++row) {
+    float* to = embed.to.row(row);
+    kernels_.unpack(embed.tokens, rows_[row].token, to);
+    const float* position = embed.positions + std::size_t(rows_[row].position) * embed.to.width;
+    for (int i = 0; i < embed.to.width; ++i) to[i] += position[i];
+  }
+}
+
+kernels::Inputs Batch::inputs_for(const Phase& phase) const {
+  kernels::Inputs inputs = layout_.inputs;
+  inputs.rows = phase.rows.count;
+  return inputs;
+}
+
+void Batch::prepare(const Phase& phase, int tile, int /*thread*/) {
+  const Linear& linear = linear_of(*phase.stage);
+  const Range rows = phase.rows.piece(tile, phase.tile_rows);
+  for (int row = rows.first; row < rows.end(); ++row) {
+    kernels_.prepare(linear.matrix, linear.norm, linear.from.row(row), linear.from.width,
+                     inputs_for(phase), row - phase.rows.first);
+  }
+}
+
+void Batch::multiply(const Phase& phase, int tile, int /*thread*/) {
+  const Linear& linear = linear_of(*phase.stage);
+  const int columns = divide_up(blocks_of(linear), phase.tile_blocks);
+  const Range rows = Range{0, phase.rows.count}.piece(tile / columns, phase.tile_rows);
+  const Range blocks = Range{0, blocks_of(linear)}.piece(tile % columns, phase.tile_blocks);
+  const int to_row = std::holds_alternative<Head>(*phase.stage) ? 0 : phase.rows.first;
+  kernels_.multiply(linear.matrix, inputs_for(phase),
+                    {.first_row = rows.first,
+                     .rows = rows.count,
+                     .first_block = blocks.first,
+                     .blocks = blocks.count,
+                     .bias = linear.bias,
+                     .then = linear.then,
+                     .to = linear.to.row(to_row),
+                     .to_stride = linear.to.stride});
+}
+
+void Batch::remember(const Phase& phase, int tile, int /*thread*/) {
+  const Attention& attention = *std::get_if<Attention>(phase.stage);
+  const int width = attention.to.width;
+  const Range rows = phase.rows.piece(tile, phase.tile_rows);
+  for (int head = 0; head < attention.heads; ++head) {
+    for (int row = rows.first; row < rows.end(); ++row) {
+      const int position = rows_[row].position;
+      const float* key = attention.from.row(row) + width + head * layout_.head_size;
+      kernels_.remember(attention.cache(head), rows_[row].pages[position / model::page_positions],
+                        position % model::page_positions, key, key + width);
+    }
+  }
+}
+
+void Batch::attend(const Phase& phase, int tile, int thread) {
+  const Attention& attention = *std::get_if<Attention>(phase.stage);
+  const int head = tile / phase.rows.count;
+  const Range run = runs_[phase.rows.first + tile % phase.rows.count];
+  const int column = head * layout_.head_size;
+  kernels_.attend(attention.cache(head), {.from = attention.from.row(run.first) + column,
+                                          .from_stride = attention.from.stride,
+                                          .rows = run.count,
+                                          .first_position = rows_[run.first].position,
+                                          .pages = rows_[run.first].pages,
+                                          .scale = attention.scale,
+                                          .scores = layout_.scores.row(thread),
+                                          .to = attention.to.row(run.first) + column,
+                                          .to_stride = attention.to.stride});
+}
+
+void Batch::score_targets(const Phase& phase, int tile, int /*thread*/) {
+  const int row = phase.rows.first + tile;
+  if (rows_[row].want != Want::score) return;
+  const auto score =
+      kernels_.score(layout_.logits.row(tile), layout_.logits.width, rows_[row].target);
+  scores_[row] = {score.logprob, score.rank};
+}
+
+std::span<float> Batch::logits(int row) const noexcept {
+  return {layout_.logits.row(places_[row] - first_with_logits_), std::size_t(layout_.logits.width)};
+}
+
+}  // namespace gpt2::cpu

@@ -1,0 +1,1 @@
+target_sources(gpt2 PRIVATE config.cpp stages.cpp weights.cpp)

@@ -1,0 +1,126 @@
+#include "model/weights.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "base/failure.hpp"
+
+namespace gpt2::model {
+namespace {
+
+using checkpoint::Tensor;
+
+std::string describe(std::span<const std::int64_t> shape) {
+  std::string text;
+  for (const std::int64_t size : shape) text += fmt::format("{}{}", text.empty() ? "" : ", ", size);
+  return '[' + text + ']';
+}
+
+class Finder {
+ public:
+  Finder(const checkpoint::Checkpoint& checkpoint, const Config& config)
+      : checkpoint_(checkpoint), config_(config) {}
+
+  const Tensor* find(std::string_view name) const {
+    constexpr std::string_view prefix = "transformer.";
+    for (const Tensor& tensor : checkpoint_.tensors) {
+      const std::string_view stored = tensor.name;
+      if (stored.substr(stored.starts_with(prefix) ? prefix.size() : 0) == name) return &tensor;
+    }
+    return nullptr;
+  }
+
+  Weight weight(const std::string& name, const std::vector<std::int64_t>& shape) const {
+    const Tensor* tensor = find(name);
+    if (tensor == nullptr) mismatch(fmt::format("it has no tensor {}", name));
+    if (tensor->shape != shape) {
+      mismatch(fmt::format("{} has the shape {}, not {}", tensor->name, describe(tensor->shape),
+                           describe(shape)));
+    }
+    if (tensor->type == checkpoint::Type::other) {
+      fail(ErrorCode::bad_model,
+           "{} holds {} in a type other than F32, F16 or BF16; use the model's float checkpoint",
+           tensor->source->name(), tensor->name);
+    }
+    return {tensor, shape.size() == 2 ? int(shape.front()) : 1, int(shape.back())};
+  }
+
+  Norm norm(const std::string& name) const {
+    const int width = config_.shape.width;
+    return {weight(name + ".weight", {width}), weight(name + ".bias", {width}), config_.epsilon};
+  }
+
+  Affine affine(const std::string& name, int inputs, int outputs) const {
+    return {{weight(name + ".weight", {inputs, outputs})}, weight(name + ".bias", {outputs})};
+  }
+
+  Matrix embedding(const std::string& name) const {
+    return {weight(name, {config_.shape.vocabulary, config_.shape.width}), true};
+  }
+
+  [[noreturn]] void mismatch(const std::string& fault) const {
+    fail(ErrorCode::bad_model, "{} does not match {}: {}; take both files from the same model",
+         checkpoint_.name, config_.name, fault);
+  }
+
+ private:
+  const checkpoint::Checkpoint& checkpoint_;
+  const Config& config_;
+};
+
+}  // namespace
+
+void Weight::read(int row, int column, std::span<float> into, Precision precision) const {
+  tensor->read(std::uint64_t(row) * columns + column, into);
+
+  // Below f32, weights or their scales are f16. Half its range leaves room for int8's rotation.
+  const float limit = precision == Precision::f32 ? std::numeric_limits<float>::max() : 32768;
+  // As integers, NaN is above every limit, and the loop vectorises.
+  const auto beyond = [top = std::bit_cast<std::int32_t>(limit)](float value) {
+    return (std::bit_cast<std::int32_t>(value) & 0x7FFFFFFF) > top;
+  };
+  int faults = 0;
+  for (const float value : into) faults += int(beyond(value));
+  if (faults == 0) return;
+
+  const float value = *std::ranges::find_if(into, beyond);
+  fail(ErrorCode::bad_model, "tensor {} in {} holds {}; {}", tensor->name, tensor->source->name(),
+       std::isnan(value) ? "NaN" : fmt::to_string(value),
+       std::isfinite(value) ? "only precision f32 can hold that"
+                            : "its training diverged, so use an earlier checkpoint");
+}
+
+Weights find_weights(const checkpoint::Checkpoint& checkpoint, const Config& config) {
+  const Finder finder(checkpoint, config);
+  const ModelShape& shape = config.shape;
+  Weights weights;
+
+  // Of two tied tensors, a file may keep either.
+  const bool head_alone = config.tied_head && finder.find("wte.weight") == nullptr &&
+                          finder.find("lm_head.weight") != nullptr;
+  weights.tokens = finder.embedding(head_alone ? "lm_head.weight" : "wte.weight");
+  weights.head = config.tied_head ? weights.tokens : finder.embedding("lm_head.weight");
+  weights.positions = finder.weight("wpe.weight", {shape.positions, shape.width});
+  weights.ln_f = finder.norm("ln_f");
+
+  weights.layers.reserve(shape.layers);
+  for (int index = 0; index < shape.layers; ++index) {
+    const std::string layer = fmt::format("h.{}.", index);
+    weights.layers.push_back({
+        .ln_1 = finder.norm(layer + "ln_1"),
+        .c_attn = finder.affine(layer + "attn.c_attn", shape.width, 3 * shape.width),
+        .attn_proj = finder.affine(layer + "attn.c_proj", shape.width, shape.width),
+        .ln_2 = finder.norm(layer + "ln_2"),
+        .c_fc = finder.affine(layer + "mlp.c_fc", shape.width, shape.inner_width),
+        .mlp_proj = finder.affine(layer + "mlp.c_proj", shape.inner_width, shape.width),
+    });
+  }
+  if (finder.find(fmt::format("h.{}.ln_1.weight", shape.layers)) != nullptr) {
+    finder.mismatch(fmt::format("it has more layers than n_layer, {}", shape.layers));
+  }
+  return weights;
+}
+
+}  // namespace gpt2::model

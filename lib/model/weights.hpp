@@ -1,0 +1,65 @@
+// The one place where a checkpoint's tensors are matched to the model and their values checked.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/checkpoint.hpp"
+#include "model/config.hpp"
+
+namespace gpt2::model {
+
+/// A tensor of the right shape. A vector is one row.
+struct Weight {
+  const checkpoint::Tensor* tensor = nullptr;
+  int rows = 0;
+  int columns = 0;
+
+  /// Reads values from a place on, row after row. Fails, naming the tensor, on a value that is
+  /// not finite or that `precision` cannot hold. Any thread may call it.
+  void read(int row, int column, std::span<float> into, Precision precision) const;
+};
+
+struct Norm {
+  Weight gain;
+  Weight bias;
+  float epsilon = 0;
+};
+
+struct Matrix {
+  Weight weight;
+  bool row_per_output = false;  ///< As embeddings are. GPT-2's other matrices have one per input.
+
+  int inputs() const { return row_per_output ? weight.columns : weight.rows; }
+  int outputs() const { return row_per_output ? weight.rows : weight.columns; }
+};
+
+struct Affine {
+  Matrix matrix;
+  Weight bias;
+};
+
+struct Layer {
+  Norm ln_1;
+  Affine c_attn;
+  Affine attn_proj;
+  Norm ln_2;
+  Affine c_fc;
+  Affine mlp_proj;
+};
+
+struct Weights {
+  Matrix tokens;
+  Weight positions;
+  std::vector<Layer> layers;
+  Norm ln_f;
+  Matrix head;  ///< The same tensor as `tokens` if the head is tied.
+};
+
+/// Reads no values. The result points into `checkpoint`.
+Weights find_weights(const checkpoint::Checkpoint& checkpoint, const Config& config);
+
+}  // namespace gpt2::model
