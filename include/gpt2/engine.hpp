@@ -105,6 +105,7 @@ class [[nodiscard]] Stream {
  private:
   friend class Engine;
   Stream(engine::Runtime& runtime, Result<RequestId> request) noexcept;
+  bool is_open() const noexcept;
   void refill() noexcept;
 
   engine::Runtime* runtime_;

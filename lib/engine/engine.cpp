@@ -1,0 +1,115 @@
+// The public API. `stream` and `score` are loops over `submit` and `step`.
+#include "gpt2/engine.hpp"
+
+#include <algorithm>
+
+#include "base/failure.hpp"
+#include "engine/open.hpp"
+#include "engine/planner.hpp"
+#include "engine/runtime.hpp"
+
+namespace gpt2 {
+namespace {
+
+using engine::Runtime;
+
+/// A step stops after the tile that it is on, so it aims this much short of its time.
+constexpr std::chrono::nanoseconds tile_time = std::chrono::microseconds(100);
+
+template <class AnyRequest>
+Result<RequestId> submit_to(Runtime& runtime, AnyRequest request, bool alone) noexcept {
+  return guarded([&] {
+    if (runtime.streamed != 0) {
+      fail(ErrorCode::busy, "a stream is being read; leave its loop before the next request");
+    }
+    if (alone && !runtime.idle()) {
+      fail(ErrorCode::busy,
+           "submitted requests are still running, and their events would be lost; step until the "
+           "engine is idle, or submit this request too");
+    }
+    return runtime.submit(std::move(request));
+  });
+}
+
+}  // namespace
+
+Result<Plan> plan(const std::filesystem::path& model, const Options& options) noexcept {
+  const StandardFloats mode;
+  return guarded([&] { return engine::Blueprint(model, options).plan; });
+}
+
+Result<Engine> Engine::open(const std::filesystem::path& model, const Options& options) noexcept {
+  return guarded([&] { return Engine(engine::open_runtime(model, options)); });
+}
+
+Engine::Engine(std::unique_ptr<Runtime> runtime) noexcept : runtime_(std::move(runtime)) {}
+Engine::Engine(Engine&& other) noexcept = default;
+Engine& Engine::operator=(Engine&& other) noexcept = default;
+Engine::~Engine() = default;
+
+Result<RequestId> Engine::submit(Request request) noexcept {
+  return submit_to(*runtime_, std::move(request), false);
+}
+
+Result<RequestId> Engine::submit_score(ScoreRequest request) noexcept {
+  return submit_to(*runtime_, std::move(request), false);
+}
+
+std::span<const Event> Engine::step(std::chrono::nanoseconds time) noexcept {
+  if (runtime_->streamed != 0) return {};
+  // The limit keeps the sum below from overflowing.
+  time = std::clamp<std::chrono::nanoseconds>(time, {}, std::chrono::hours(24));
+  return runtime_->step(Clock::now() + time - std::min(tile_time, time / 4),
+                        Runtime::Until::deadline);
+}
+
+std::span<const Event> Engine::step() noexcept {
+  if (runtime_->streamed != 0) return {};
+  return runtime_->step(Deadline::max(), Runtime::Until::event);
+}
+
+void Engine::cancel(RequestId request) noexcept { runtime_->cancel(request); }
+bool Engine::idle() const noexcept { return runtime_->idle(); }
+const Plan& Engine::plan() const noexcept { return runtime_->plan(); }
+Tokenizer Engine::tokenizer() const noexcept { return Tokenizer(runtime_->language().codec); }
+
+Result<Scores> Engine::score(ScoreRequest request) noexcept {
+  return guarded([&] {
+    const Result<RequestId> id = submit_to(*runtime_, std::move(request), true);
+    if (!id) throw Failure(id.error());
+    const Event& last = step().front();
+    if (last.error != nullptr) throw Failure(*last.error);
+    if (last.scores == nullptr) fail(ErrorCode::cancelled, "the request was cancelled");
+    return *last.scores;
+  });
+}
+
+Stream Engine::stream(Request request) noexcept {
+  return {*runtime_, submit_to(*runtime_, std::move(request), true)};
+}
+
+Stream::Stream(Runtime& runtime, Result<RequestId> request) noexcept
+    : runtime_(&runtime), request_(std::move(request)) {
+  if (request_) {
+    runtime_->streamed = *request_;
+    return;
+  }
+  refusal_ = {.finish = Finish::error, .error = &request_.error()};
+  events_ = {&refusal_, 1};
+}
+
+Stream::~Stream() {
+  if (!is_open()) return;
+  runtime_->drop(*request_);
+  runtime_->streamed = 0;
+}
+
+bool Stream::is_open() const noexcept { return request_ && runtime_->streamed == *request_; }
+
+void Stream::refill() noexcept {
+  if (!events_.empty() || !is_open()) return;
+  events_ = runtime_->step(Deadline::max(), Runtime::Until::event);
+  if (events_.empty()) runtime_->streamed = 0;
+}
+
+}  // namespace gpt2

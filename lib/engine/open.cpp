@@ -1,0 +1,85 @@
+#include "engine/open.hpp"
+
+#include "base/failure.hpp"
+#include "engine/planner.hpp"
+
+namespace gpt2::engine {
+namespace {
+
+/// Vocabularies are padded to a round number. A larger gap is more likely a mix-up.
+constexpr int usual_padding = 1024;
+
+Language read_language(const Blueprint& blueprint) {
+  const model::Config& config = blueprint.model.config;
+  const std::shared_ptr<const text::Codec> codec = text::load_codec(*blueprint.vocabulary_folder);
+  if (codec->size() > config.shape.vocabulary) {
+    fail(ErrorCode::bad_model,
+         "the vocabulary in {} has {} tokens, but {} sets vocab_size to {}; take both from the "
+         "same model",
+         blueprint.vocabulary_folder->name(), codec->size(), config.name, config.shape.vocabulary);
+  }
+  // A model with a vocabulary of its own often keeps GPT-2's 50256 in its config.
+  const auto known = [&](std::optional<std::int64_t> token) {
+    const bool valid = token && *token >= 0 && *token < codec->size();
+    return valid ? std::optional(static_cast<Token>(*token)) : codec->end_of_text();
+  };
+  return {.codec = codec,
+          .vocabulary = config.shape.vocabulary,
+          .context = blueprint.capacity.context,
+          .first_token = known(config.first_token),
+          .last_token = known(config.last_token)};
+}
+
+void give_notices(const Blueprint& blueprint, const Language& language, const Options& options,
+                  const Log& log) {
+  const model::Capacity& capacity = blueprint.capacity;
+  if (options.device == Device::automatic) {
+    log(LogLevel::info, "using the CPU: this build of libgpt2 has no CUDA back end");
+  }
+  if (capacity.sequences < options.batch_size) {
+    log(LogLevel::warning, "the memory allows a batch of {}, not {}; the others wait their turn",
+        capacity.sequences, options.batch_size);
+  }
+  if (capacity.pages < capacity.sequences * divide_up(capacity.context, model::page_positions)) {
+    log(LogLevel::info, "the memory holds {} tokens at once; requests beyond that wait their turn",
+        capacity.pages * model::page_positions);
+  }
+  if (language.codec->size() + usual_padding < language.vocabulary) {
+    log(LogLevel::warning,
+        "the vocabulary in {} has {} tokens, and the model {}; check that they belong together",
+        blueprint.vocabulary_folder->name(), language.codec->size(), language.vocabulary);
+  }
+  log(LogLevel::debug, "batches of up to {} rows, {} of them with logits; {} cache pages",
+      capacity.rows, capacity.logit_rows, capacity.pages);
+}
+
+}  // namespace
+
+std::unique_ptr<Runtime> open_runtime(const std::filesystem::path& path, const Options& options) {
+  StandardFloats mode;
+  const auto progress = [&](double done) {
+    if (!options.on_progress || mode.as_host([&] { return options.on_progress(done); })) return;
+    fail(ErrorCode::cancelled, "the load was cancelled");
+  };
+
+  Blueprint blueprint(path, options);
+  if (!blueprint.plan.fits) fail(ErrorCode::out_of_memory, "{}", blueprint.plan.refusal);
+  progress(0);
+  Language language = read_language(blueprint);
+  Log log(options.on_log);
+  mode.as_host([&] { give_notices(blueprint, language, options, log); });
+
+  Arena arena(blueprint.arena_bytes);
+  // Declared after the arena, so that on a failure its workers stop first.
+  std::unique_ptr<model::Backend> backend = std::move(blueprint.backend);
+  const Workspace workspace(*backend, blueprint.capacity, blueprint.kernels, language.vocabulary,
+                            arena);
+  backend->load(progress);
+  progress(1);
+  return std::make_unique<Runtime>(
+      Loaded{std::move(blueprint.plan), std::move(language), blueprint.kernels, std::move(arena),
+             std::move(backend), workspace},
+      std::move(log));
+}
+
+}  // namespace gpt2::engine

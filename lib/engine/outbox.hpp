@@ -1,0 +1,44 @@
+// The events of one step, and the text that they point to.
+#pragma once
+
+#include <span>
+
+#include "base/arena.hpp"
+#include "engine/stop_filter.hpp"
+#include "gpt2/request.hpp"
+#include "text/codec.hpp"
+
+namespace gpt2::engine {
+
+class Outbox {
+ public:
+  static constexpr int max_events = 256;
+
+  explicit Outbox(Arena& arena)
+      : events_(arena.make<Event>(max_events, Use::other)),
+        text_(arena.make<char>(8 * max_event_text, Use::other)) {}
+
+  /// For one more event of any size.
+  bool has_room() const { return count_ < max_events && free_text().size() >= max_event_text; }
+
+  /// Where the next event's text is to be written.
+  std::span<char> free_text() const { return text_.subspan(text_size_); }
+
+  void add(const Event& event) {
+    events_[count_++] = event;
+    text_size_ += event.text.size();
+  }
+
+  std::span<const Event> events() const { return events_.first(count_); }
+  void clear() { count_ = text_size_ = 0; }
+
+ private:
+  static constexpr std::size_t max_event_text = StopFilter::max_output(text::max_token_bytes);
+
+  std::span<Event> events_;
+  std::span<char> text_;
+  std::size_t count_ = 0;
+  std::size_t text_size_ = 0;
+};
+
+}  // namespace gpt2::engine

@@ -1,0 +1,84 @@
+// The one loop: jobs become rows, rows become results, results become events.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "base/float_mode.hpp"
+#include "base/log.hpp"
+#include "engine/job_queue.hpp"
+#include "engine/workspace.hpp"
+#include "gpt2/options.hpp"
+
+namespace gpt2::engine {
+
+/// A model in memory, ready to run.
+struct Loaded {
+  Plan plan;
+  Language language;
+  const kernels::Kernels& kernels;
+  Arena arena;
+  std::unique_ptr<model::Backend> backend;
+  Workspace workspace;
+};
+
+class Runtime {
+ public:
+  Runtime(Loaded loaded, Log log);
+
+  const Plan& plan() const { return plan_; }
+  const Language& language() const { return language_; }
+  bool idle() const { return jobs_.empty(); }
+
+  RequestId submit(Request request);
+  RequestId submit(ScoreRequest request);
+  void cancel(RequestId id) noexcept { jobs_.cancel(id); }
+  /// Ends a request at once, with no more events.
+  void drop(RequestId id) noexcept;
+
+  enum class Until { deadline, event };
+  std::span<const Event> step(Deadline deadline, Until until) noexcept;
+
+  /// The request of the `Stream` that is open, or 0.
+  RequestId streamed = 0;
+
+ private:
+  bool end_one_cancelled();
+  void admit();
+  void deliver(int row, StandardFloats& mode);
+  void deliver_token(Slot slot, const Request& request, std::span<float> logits);
+  void deliver_score(Slot slot, Scoring& scoring, int row, StandardFloats& mode);
+  std::optional<Token> choose(const Sample& sample, const Request& request,
+                              std::span<float> logits);
+
+  Event event_of(const Sample& sample) const;
+  void end(Sample& sample, Event event, Finish finish);
+  void end(Slot slot, const Event& event, Finish finish);
+  void end_in_error(Slot slot, const Error& error);
+
+  Plan plan_;
+  Language language_;
+  const kernels::Kernels& kernels_;
+  Log log_;
+  JobQueue jobs_;
+  bool cancels_pending_ = false;
+
+  // `step` may not allocate, so its errors are written beforehand.
+  const Error overflow_;
+  const Error no_token_left_;
+  const Error callback_threw_;
+
+  Arena arena_;
+  std::unique_ptr<model::Backend> backend_;  ///< After the arena, so that its workers stop first.
+  Scheduler scheduler_;
+  Sampler sampler_;
+  Outbox outbox_;
+  std::span<Sample> samples_;
+
+  std::span<const model::Row> batch_;
+  bool computing_ = false;
+  int delivered_ = 0;
+};
+
+}  // namespace gpt2::engine

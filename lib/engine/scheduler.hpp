@@ -1,0 +1,94 @@
+// Turns the texts in flight into batches of rows. It sees tokens and pages, and no tensor.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/arena.hpp"
+#include "engine/page_pool.hpp"
+#include "engine/window.hpp"
+#include "model/backend.hpp"
+
+namespace gpt2::engine {
+
+/// A text's place among those in flight: from 0 to `Capacity::sequences`.
+using Slot = int;
+
+/// What to compute.
+struct Text {
+  std::span<const Token> tokens;
+  /// With `Want::score`, the last token is only a target, and gets no row.
+  model::Want want = model::Want::logits;
+  int wanted_rows = 1;  ///< Counted from the end. The rows before them want nothing.
+  int growth = 0;       ///< Most tokens that will be appended.
+  int keep = 0;
+};
+
+class Scheduler {
+ public:
+  Scheduler(const model::Capacity& capacity, Arena& arena);
+
+  bool has_room() const { return count_ < std::ssize(sequences_); }
+  /// The text waits for its pages, in order of arrival. It then has all that its window can need,
+  /// so it cannot fail halfway.
+  Slot add(const Text& text);
+  /// After its last row was computed.
+  void append(Slot slot, Token token);
+  /// At any time. Its rows in the running batch still finish, and their pages can be reused.
+  void remove(Slot slot);
+
+  /// The next batch, empty if there is nothing to do. It holds until the next `plan`.
+  std::span<const model::Row> plan();
+  /// The batch has been computed.
+  void complete();
+  Slot owner(int row) const { return owners_[row]; }
+
+  std::span<const Token> tokens_in_view(Slot slot) const;
+  /// Tokens of the text as it was added that were found in the cache.
+  int reused(Slot slot) const { return sequences_[slot].reused; }
+  int unheld_pages() const { return pool_.unheld(); }
+
+ private:
+  enum class State { free, waiting, running, leaving };
+
+  struct Sequence {
+    State state = State::free;
+    std::span<Token> tokens;
+    std::span<Page> pages;
+    Window window;
+    model::Want want = model::Want::nothing;
+    int length = 0;  ///< Tokens in view that get a row.
+    int first_wanted = 0;
+    int growth = 0;
+    int held_pages = 0;
+    int computed = 0;
+    int planned = 0;  ///< Rows in the running batch.
+    int reused = 0;
+    bool moved = false;
+
+    int pending() const { return length - computed - planned; }
+    Page page_before(int index) const { return index == 0 ? PagePool::none : pages[index - 1]; }
+    PageTokens page_tokens(int index) const;
+  };
+
+  std::span<const Slot> by_arrival() const { return order_.first(count_); }
+  void place_waiting();
+  bool start_is_being_computed(const Sequence& sequence) const;
+  bool place(Sequence& sequence);
+  void release_pages(Sequence& sequence);
+  void add_rows(Slot slot, int row_limit);
+
+  int context_;
+  int logit_rows_;
+  PagePool pool_;
+  std::span<Sequence> sequences_;
+  std::span<Slot> order_;
+  int count_ = 0;
+
+  std::span<model::Row> rows_;
+  std::span<Slot> owners_;
+  int row_count_ = 0;
+  int logit_row_count_ = 0;
+};
+
+}  // namespace gpt2::engine
