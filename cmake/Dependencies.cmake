@@ -36,6 +36,7 @@ endif()
 
 if(GPT2_BUILD_PROGRAMS)
   find_package(CURL REQUIRED)
+  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   find_package(CLI11 2.1 QUIET)
   if(NOT TARGET CLI11::CLI11)
     gpt2_fetch(cli11 https://github.com/CLIUtils/CLI11.git v2.4.2)

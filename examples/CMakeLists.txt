@@ -1,0 +1,45 @@
+add_library(gpt2_cli STATIC
+  common/batch_file.cpp
+  common/command_line.cpp
+  common/console.cpp
+  common/find_model.cpp
+  common/format.cpp
+  common/hub/cache.cpp
+  common/hub/checksum.cpp
+  common/hub/download.cpp
+  common/hub/file_lock.cpp
+  common/hub/http.cpp
+  common/hub/repository.cpp
+  common/input.cpp
+  common/json.cpp
+  common/memory_size.cpp
+  common/model_flags.cpp
+  common/npy_file.cpp
+  common/open_engine.cpp
+  common/ordered_output.cpp
+  common/output.cpp
+  common/output_file.cpp
+  common/program.cpp
+  common/request_settings.cpp
+  common/results.cpp
+  common/runner.cpp
+  common/setting.cpp
+  common/signals.cpp
+  common/text_file.cpp
+  common/utf8.cpp)
+gpt2_compile_options(gpt2_cli)
+target_include_directories(gpt2_cli PUBLIC .)
+target_link_libraries(gpt2_cli
+  PUBLIC gpt2::gpt2 nlohmann_json::nlohmann_json
+  PRIVATE CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)
+
+foreach(program generate score tokenize bench)
+  add_executable(${program} ${program}.cpp)
+  gpt2_compile_options(${program})
+  target_link_libraries(${program} PRIVATE gpt2_cli)
+endforeach()
+
+target_sources(bench PRIVATE bench/machine.cpp bench/probes.cpp bench/report.cpp bench/workload.cpp)
+target_link_libraries(bench PRIVATE Threads::Threads)
+# A limit is the machine's, whatever the build type.
+set_source_files_properties(bench/machine.cpp bench/probes.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "bench/machine.hpp"
+#include "gpt2/options.hpp"
+
+namespace cli {
+
+/// What was run, and the medians over the rounds.
+struct Measurements {
+  std::string model = {};
+  gpt2::Precision precision = gpt2::Precision::int8;
+  gpt2::Plan plan = {};
+  int rounds = 0;
+  int prompt_tokens = 0;
+  int tokens = 0;
+  int late_position = 0;  ///< Where the late generation starts.
+
+  double load_seconds = 0;
+  double first_token_seconds = 0;  ///< From the start of the load, with a prompt of one token.
+  double prompt_rate = 0;          ///< These three are in tokens a second.
+  double generation_rate = 0;      ///< Over the whole batch.
+  double late_rate = 0;            ///< Of one request.
+  std::uint64_t peak_bytes = 0;
+  std::optional<Limits> limits = {};
+};
+
+std::string report_as_text(const Measurements& measured);
+std::string report_as_json(const Measurements& measured);
+
+}  // namespace cli

@@ -1,0 +1,34 @@
+// Numbers and words for messages.
+#pragma once
+
+#include <cstdint>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+namespace cli {
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
+
+std::string fixed(double value, int decimals);
+
+/// "126 MiB", "1.5 GiB".
+std::string size_text(std::uint64_t bytes);
+
+/// "1 token", "2 tokens".
+std::string counted(std::uint64_t count, std::string_view noun);
+
+/// Changes ASCII letters only.
+std::string lower_case(std::string_view text);
+
+std::string_view trimmed(std::string_view text);
+
+/// What `errno` stands for.
+std::string last_system_error();
+
+}  // namespace cli

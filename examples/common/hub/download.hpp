@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "common/model_files.hpp"
+
+namespace cli::hub {
+
+/// True for a folder that `download` made, and may add to.
+bool is_download(const std::filesystem::path& folder);
+
+/// Fetches the needed files that the folder lacks, all from the commit that its first came from.
+/// A file gets its name only once it is checked, and the one that completes a part comes last, so
+/// a folder that looks complete is complete.
+void download(const std::string& repository, const std::filesystem::path& folder, Parts needed);
+
+}  // namespace cli::hub

@@ -1,0 +1,81 @@
+#include "common/model_flags.hpp"
+
+#include "common/failure.hpp"
+#include "common/find_model.hpp"
+
+namespace cli {
+namespace {
+
+using gpt2::Device;
+using gpt2::Precision;
+
+Precision parse_precision(const std::string& text) {
+  for (const Precision precision : {Precision::int8, Precision::f16, Precision::f32}) {
+    if (lower_case(text) == name_of(precision)) return precision;
+  }
+  fail(ErrorCode::invalid_input, "must be int8, f16 or f32, not '", text, "'");
+}
+
+Device parse_device(const std::string& text) {
+  const std::string name = lower_case(text);
+  if (name == "auto") return Device::automatic;
+  if (name == "cpu") return Device::cpu;
+  if (name == "cuda") return Device::cuda;
+  constexpr std::string_view cards = "cuda:";
+  if (name.starts_with(cards) && name.size() > cards.size() &&
+      name.find_first_not_of("0123456789,", cards.size()) == std::string::npos) {
+    fail(ErrorCode::device, text,
+         " is unusable: this build cannot choose a card; try --device auto");
+  }
+  fail(ErrorCode::invalid_input, "must be auto, cpu or cuda, not '", text, "'");
+}
+
+}  // namespace
+
+const char* name_of(Precision precision) {
+  switch (precision) {
+    case Precision::int8:
+      return "int8";
+    case Precision::f16:
+      return "f16";
+    case Precision::f32:
+      break;
+  }
+  return "f32";
+}
+
+void ModelFlags::add_to(CommandLine& command_line) {
+  command_line.section("Model");
+  command_line.add({
+      {"model", &name, "NAME|PATH", "A folder, a known name or owner/name"},
+      {"models-dir", &models_dir, "DIR", "Where models are kept and downloaded"},
+      {"tokenizer", &tokenizer, "DIR", "Where the vocabulary is, if not with the model"},
+  });
+}
+
+gpt2::Tokenizer ModelFlags::open_tokenizer() const {
+  if (tokenizer) return take(gpt2::Tokenizer::open(*tokenizer));
+  return take(gpt2::Tokenizer::open(find_model(name, models_dir, {.vocabulary = true})));
+}
+
+void EngineFlags::add_to(CommandLine& command_line) {
+  model.add_to(command_line);
+  command_line.add("precision", "int8|f16|f32",
+                   concat("How weights are held (default: ", name_of(options.precision), ')'),
+                   [this](const std::string& text) { options.precision = parse_precision(text); });
+  command_line.add("device", "auto|cpu|cuda", "Where the model runs (default: auto)",
+                   [this](const std::string& text) { options.device = parse_device(text); });
+  command_line.add("memory", "SIZE", "The budget: 200M, 1.5G, or 80% of what is free",
+                   [this](const std::string& text) { memory = parse_memory_size(text); });
+  command_line.add({
+      {"batch-size", &options.batch_size, "N",
+       concat("Most requests in flight (default: all, up to ", most_by_default, ')'), 1},
+      {"context", &options.context, "N", "Tokens kept for each request (default: the model's)", 1},
+      {"threads", &options.threads, "N", "CPU threads (default: the cores, up to 8)", 1},
+      {"dry-run", &dry_run, "", "Print the memory plan without reading weights"},
+  });
+  command_line.section("Output");
+  command_line.add({{"json", &json, "", "Write JSON, a line for each result"}});
+}
+
+}  // namespace cli

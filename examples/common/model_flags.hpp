@@ -1,0 +1,37 @@
+// The flags that choose a model and set up its engine.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/command_line.hpp"
+#include "common/memory_size.hpp"
+#include "gpt2/engine.hpp"
+
+namespace cli {
+
+struct ModelFlags {
+  void add_to(CommandLine& command_line);
+  gpt2::Tokenizer open_tokenizer() const;
+
+  std::string name = "gpt2";
+  std::string models_dir = "models";
+  std::optional<std::string> tokenizer = {};
+};
+
+struct EngineFlags {
+  /// The batch's size without `--batch-size`, where there is work enough.
+  static constexpr int most_by_default = 16;
+
+  void add_to(CommandLine& command_line);
+
+  ModelFlags model = {};
+  gpt2::Options options = {.batch_size = 0, .device = gpt2::Device::automatic};
+  MemorySize memory = {};
+  bool dry_run = false;
+  bool json = false;
+};
+
+const char* name_of(gpt2::Precision precision);
+
+}  // namespace cli

@@ -1,0 +1,110 @@
+#include "common/open_engine.hpp"
+
+#include <algorithm>
+#include <iomanip>
+#include <nlohmann/json.hpp>
+
+#include "common/console.hpp"
+#include "common/failure.hpp"
+#include "common/find_model.hpp"
+#include "common/json.hpp"
+#include "common/output.hpp"
+#include "common/signals.hpp"
+
+namespace cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+void log_message(gpt2::LogLevel level, std::string_view message) {
+  if (level == gpt2::LogLevel::warning) {
+    say_once(Level::warning, message);
+  } else {
+    say_once(level == gpt2::LogLevel::info ? Level::info : Level::debug, message);
+  }
+}
+
+gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int requests) {
+  gpt2::Options options = flags.options;
+  if (options.batch_size == 0) {
+    options.batch_size = std::clamp(requests, 1, EngineFlags::most_by_default);
+  }
+  options.tokenizer = flags.model.tokenizer.value_or("");
+  options.memory = flags.memory.bytes;
+  if (flags.memory.share_of_free > 0) {
+    const auto free_bytes = static_cast<double>(take(gpt2::plan(folder, options)).free_bytes);
+    // 0 would mean no budget.
+    options.memory =
+        static_cast<std::uint64_t>(std::max(1.0, free_bytes * flags.memory.share_of_free));
+  }
+  options.on_log = log_message;
+  return options;
+}
+
+std::string summary(const EngineFlags& flags, const gpt2::Plan& plan) {
+  return concat(flags.model.name, " on ", plan.device, ", ",
+                counted(static_cast<std::uint64_t>(plan.threads), "thread"), ", ",
+                name_of(flags.options.precision), ", ", size_text(plan.total_bytes), ", batch ",
+                plan.batch_size, ", context ", plan.context);
+}
+
+std::string plan_as_text(const gpt2::Plan& plan, std::uint64_t budget_bytes) {
+  const auto row = [](const char* name, std::uint64_t bytes, const char* note = "") {
+    return concat("  ", std::left, std::setw(10), name, std::right, std::setw(10), size_text(bytes),
+                  note, '\n');
+  };
+  return row("weights", plan.weights_bytes) + row("KV cache", plan.kv_bytes) +
+         row("scratch", plan.scratch_bytes) + row("other", plan.other_bytes) +
+         row("total", plan.total_bytes, plan.fits ? "  fits" : "  does not fit") +
+         row("minimum", plan.minimum_bytes, "  for one request at the full context") +
+         (budget_bytes > 0 ? row("budget", budget_bytes) : "") + row("free", plan.free_bytes);
+}
+
+std::string plan_as_json(const gpt2::Plan& plan, const gpt2::Options& options) {
+  return json_line({
+      {"fits", plan.fits},
+      {"total_bytes", plan.total_bytes},
+      {"weights_bytes", plan.weights_bytes},
+      {"kv_bytes", plan.kv_bytes},
+      {"scratch_bytes", plan.scratch_bytes},
+      {"other_bytes", plan.other_bytes},
+      {"minimum_bytes", plan.minimum_bytes},
+      {"budget_bytes", options.memory > 0 ? Json(options.memory) : Json()},
+      {"free_bytes", plan.free_bytes},
+      {"batch_size", plan.batch_size},
+      {"context", plan.context},
+      {"threads", plan.threads},
+      {"precision", name_of(options.precision)},
+      {"device", plan.device},
+  });
+}
+
+}  // namespace
+
+fs::path find_model(const EngineFlags& flags) {
+  return find_model(flags.model.name, flags.model.models_dir,
+                    {.weights = true, .vocabulary = !flags.model.tokenizer},
+                    flags.dry_run ? "--dry-run downloads nothing; run once without it" : "");
+}
+
+gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int requests) {
+  gpt2::Options options = options_for(folder, flags, requests);
+  if (flags.dry_run) {
+    const gpt2::Plan plan = take(gpt2::plan(folder, options));
+    write_output(flags.json ? plan_as_json(plan, options)
+                            : summary(flags, plan) + '\n' + plan_as_text(plan, options.memory));
+    if (!plan.fits) fail(ErrorCode::out_of_memory, plan.refusal);
+    throw NothingLeftToDo();
+  }
+
+  ProgressBar bar("loading");
+  options.on_progress = [&bar](double done) {
+    bar.show(done);
+    return !interrupted();
+  };
+  gpt2::Engine engine = take(gpt2::Engine::open(folder, options));
+  say(Level::info, summary(flags, engine.plan()));
+  return engine;
+}
+
+}  // namespace cli

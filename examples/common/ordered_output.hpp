@@ -1,0 +1,44 @@
+#pragma once
+
+#include <compare>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace cli {
+
+/// Writes results in input order, whatever the order in which they are computed. The first
+/// unfinished one is streamed, and the others are held until their turn.
+class OrderedOutput {
+ public:
+  struct Place {
+    std::size_t index = 0;
+    int sample = 0;
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
+    auto operator<=>(const Place&) const = default;
+  };
+
+  void append(Place place, std::string_view text);
+  /// `samples` is how many results this index has in all.
+  void finish(Place place, int samples);
+
+  /// Of the result being streamed.
+  Place current() const { return current_; }
+  /// Of the last finished result that is still held.
+  std::optional<Place> last_held() const;
+  /// True while so much is held that no more work should start.
+  bool crowded() const;
+
+ private:
+  struct Held {
+    std::string text;
+    std::optional<Place> next;  ///< Set once the result is finished.
+  };
+
+  Place current_;
+  std::map<Place, Held> held_;
+  std::size_t held_bytes_ = 0;
+};
+
+}  // namespace cli

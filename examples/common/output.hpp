@@ -1,0 +1,14 @@
+// Results go to stdout, unbuffered: what is finished is written, however the program ends.
+#pragma once
+
+#include <string_view>
+
+namespace cli {
+
+bool output_is_terminal();
+
+/// A terminal gets the text made `printable`, and anything else its exact bytes. A closed pipe ends
+/// the program quietly, and any other failure with an error.
+void write_output(std::string_view text);
+
+}  // namespace cli

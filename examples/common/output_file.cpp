@@ -1,0 +1,33 @@
+#include "common/output_file.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "common/failure.hpp"
+
+namespace cli {
+
+OutputFile::OutputFile(std::filesystem::path path, Mode mode)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), mode == Mode::append ? "ab" : "wb")) {
+  if (file_ == nullptr) cannot_write();
+}
+
+OutputFile::~OutputFile() { static_cast<void>(std::fclose(file_)); }
+
+void OutputFile::write(std::string_view bytes) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) cannot_write();
+}
+
+void OutputFile::sync() {
+  if (std::fflush(file_) != 0) cannot_write();
+  // A pipe has no disk behind it.
+  if (fsync(fileno(file_)) != 0 && errno != EINVAL && errno != ENOTSUP) cannot_write();
+}
+
+void OutputFile::cannot_write() const {
+  const std::string reason = last_system_error();
+  fail(ErrorCode::internal, "cannot write ", path_.string(), ": ", reason);
+}
+
+}  // namespace cli

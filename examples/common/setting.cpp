@@ -1,0 +1,62 @@
+#include "common/setting.hpp"
+
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+
+#include "common/failure.hpp"
+
+namespace cli {
+namespace {
+
+template <class Integer>
+Integer parse_whole(const std::string& text, Integer least) {
+  Integer value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end || value < least) {
+    fail(ErrorCode::invalid_input, "must be a whole number from ", least, " to ",
+         std::numeric_limits<Integer>::max(), ", not '", text, "'");
+  }
+  return value;
+}
+
+struct Store {
+  void operator()(bool* target) const { *target = true; }
+  void operator()(Negated target) const { *target.value = false; }
+  void operator()(int* target) const { *target = parse_integer(text, least); }
+  void operator()(float* target) const { *target = parse_number(text, least); }
+  void operator()(std::optional<std::uint64_t>* target) const {
+    *target = parse_whole<std::uint64_t>(text, 0);
+  }
+  void operator()(std::string* target) const { *target = text; }
+  void operator()(std::optional<std::string>* target) const { *target = text; }
+  void operator()(std::vector<std::string>* target) const { target->push_back(text); }
+  void operator()(std::vector<gpt2::Token>* target) const {
+    target->push_back(parse_integer(text, least));
+  }
+
+  std::string text;
+  int least;
+};
+
+}  // namespace
+
+void set_from_text(const Setting& setting, const std::string& text) {
+  std::visit(Store{text, setting.least}, setting.target);
+}
+
+int parse_integer(const std::string& text, int least) { return parse_whole(text, least); }
+
+float parse_number(const std::string& text, int least) {
+  char* stop = nullptr;
+  const float value = std::strtof(text.c_str(), &stop);
+  if (text.empty() || *stop != '\0' || !std::isfinite(value) || value < static_cast<float>(least)) {
+    fail(ErrorCode::invalid_input, "must be a number of at least ", least, ", such as 0.9, not '",
+         text, "'");
+  }
+  return value;
+}
+
+}  // namespace cli

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "gpt2/tokenizer.hpp"
+
+namespace cli {
+
+/// A switch whose name is the opposite of its variable's, as `--no-special` is.
+struct Negated {
+  bool* value;
+};
+
+/// A value that a user can set by name: as the flag `--top-k`, or as the key `top_k` in a line of
+/// a batch file.
+struct Setting {
+  std::string name;
+  std::variant<bool*, Negated, int*, float*, std::optional<std::uint64_t>*, std::string*,
+               std::optional<std::string>*, std::vector<std::string>*, std::vector<gpt2::Token>*>
+      target;
+  std::string placeholder = {};  ///< The "N" of `--top-k N`.
+  std::string help = {};
+  int least = 0;  ///< For numbers.
+};
+
+using Settings = std::vector<Setting>;
+
+/// Stores a value as typed. A switch needs none, and a list grows by one.
+void set_from_text(const Setting& setting, const std::string& text);
+
+/// These fail with a message that lacks only the setting's name.
+int parse_integer(const std::string& text, int least);
+float parse_number(const std::string& text, int least);
+
+}  // namespace cli

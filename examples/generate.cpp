@@ -1,0 +1,140 @@
+// Continues a prompt, or each prompt of a batch file.
+#include <limits>
+#include <random>
+
+#include "common/console.hpp"
+#include "common/failure.hpp"
+#include "common/open_engine.hpp"
+#include "common/request_settings.hpp"
+#include "common/runner.hpp"
+
+namespace cli {
+namespace {
+
+constexpr const char* examples =
+    R"(  generate --prompt "The lighthouse keeper"
+  generate --prompt "Dear diary," --samples 4 --seed 7 --stop $'\n'
+  generate --model gpt2-xl --memory 2G --dry-run
+  echo '{"prompt": "Once", "max_tokens": 20, "id": "a"}' | generate --input - --json)";
+
+struct Flags {
+  gpt2::Request request;
+  std::optional<std::string> prompt;
+  std::optional<std::string> prompt_file;
+  std::optional<std::string> input;
+  EngineFlags engine;
+};
+
+void add_openai_spellings(CommandLine& command_line, gpt2::Request& request) {
+  command_line.section("OpenAI's spellings");
+  command_line.alias("model_name", "model");
+  command_line.alias("models_dir", "models-dir");
+  command_line.alias("batch_size", "batch-size");
+  command_line.alias("top_k", "top-k");
+  command_line.add("top_p", "P", "As --top-p; 0 is off", [&](const std::string& text) {
+    const float top_p = parse_number(text, 0);
+    request.top_p = top_p == 0 ? 1 : top_p;
+  });
+  command_line.add("nsamples", "N", "As --samples; 0 is endless", [&](const std::string& text) {
+    const int samples = parse_integer(text, 0);
+    request.samples = samples == 0 ? std::numeric_limits<int>::max() : samples;
+  });
+  command_line.add("length", "N", "As --max-tokens with --ignore-eos",
+                   [&](const std::string& text) {
+                     request.max_tokens = parse_integer(text, 0);
+                     request.ignore_eos = true;
+                   });
+}
+
+Flags parse_flags(Arguments arguments) {
+  Flags flags;
+  CommandLine command_line("Continues a text with GPT-2.", examples);
+  command_line.section("Input (with none, the sample is unconditional)");
+  command_line.add({
+      {"prompt", &flags.prompt, "TEXT", "The text to continue"},
+      {"prompt-file", &flags.prompt_file, "FILE|-", "The same from a file, less its last newline"},
+      {"input", &flags.input, "FILE|-", "JSON Lines: prompt or tokens, id, and sampling flags"},
+  });
+  command_line.exclusive({"prompt", "prompt-file", "input"});
+  command_line.section("Sampling (in --input, keys with underscores)");
+  command_line.add(settings_of(flags.request));
+  flags.engine.add_to(command_line);
+  add_openai_spellings(command_line, flags.request);
+  command_line.parse(arguments);
+  return flags;
+}
+
+/// The flags' request, with what the line changes. A misspelt setting would change the text
+/// unnoticed, so an unknown key is an error.
+gpt2::Request read_request(const Entry& entry, gpt2::Request request) {
+  Settings settings = settings_of(request);
+  settings.insert(settings.begin(), {{"prompt", &request.prompt}, {"tokens", &request.tokens}});
+  if (const std::vector<std::string> unknown = entry.read(settings); !unknown.empty()) {
+    std::string keys;
+    for (const Setting& setting : settings) keys += key_of(setting) + ", ";
+    fail(ErrorCode::invalid_input, "unknown key \"", unknown.front(), "\"; the keys are ", keys,
+         "and id for data of your own");
+  }
+  if (entry.has("prompt") && entry.has("tokens")) {
+    fail(ErrorCode::invalid_input, R"(give "prompt" or "tokens", not both)");
+  }
+  return request;
+}
+
+/// Chosen here, so that it is on the screen before the text, however the run ends.
+void choose_seed(gpt2::Request& request) {
+  if (request.seed) return;
+  request.seed = std::random_device()();
+  say(Level::info, concat("--seed ", *request.seed, " replays this run"));
+}
+
+void generate_one(const Flags& flags) {
+  gpt2::Request request = flags.request;
+  request.prompt = flags.prompt_file ? read_text(*flags.prompt_file) : flags.prompt.value_or("");
+  if (flags.prompt_file && request.prompt.empty()) {
+    say(Level::warning, "the prompt file is empty, so the sample is unconditional");
+  }
+  gpt2::Engine engine = open_engine(find_model(flags.engine), flags.engine, request.samples);
+  choose_seed(request);
+
+  const auto banner = request.samples > 1 ? std::optional<std::uint64_t>(1) : std::nullopt;
+  const bool json = flags.engine.json;
+  Runner(engine, json)
+      .run({request, json ? samples_as_json({}) : samples_as_text(request.prompt, banner)});
+}
+
+void generate_batch(const Flags& flags, BatchFile file) {
+  const std::filesystem::path model = find_model(flags.engine);
+  const int samples = file.count_ahead(EngineFlags::most_by_default, [&](const Entry& entry) {
+    return read_request(entry, flags.request).samples;
+  });
+  gpt2::Engine engine = open_engine(model, flags.engine, samples);
+
+  // JSON records each line's seed, so there each line can draw its own.
+  gpt2::Request defaults = flags.request;
+  if (!flags.engine.json) choose_seed(defaults);
+
+  std::uint64_t banner = 1;
+  Runner(engine, flags.engine.json).run(file, [&](const Entry& entry) -> Job {
+    const gpt2::Request request = read_request(entry, defaults);
+    if (flags.engine.json) return {request, samples_as_json(entry.label)};
+    const std::string prompt = request.prompt + take(engine.tokenizer().decode(request.tokens));
+    const std::uint64_t first_banner = banner;
+    banner += static_cast<std::uint64_t>(request.samples);
+    return {request, samples_as_text(prompt, first_banner)};
+  });
+}
+
+void generate(Arguments arguments) {
+  const Flags flags = parse_flags(arguments);
+  if (flags.input) {
+    generate_batch(flags, BatchFile(*flags.input, BatchFile::Lines::json));
+  } else {
+    generate_one(flags);
+  }
+}
+
+}  // namespace
+}  // namespace cli
+
+int main(int argc, char** argv) { return cli::run_program(argc, argv, cli::generate); }
