@@ -1,0 +1,16 @@
+if(NOT GPT2_BUILD_PROGRAMS)
+  return()
+endif()
+
+find_package(Python3 3.10 COMPONENTS Interpreter)
+
+foreach(topic batch_files bench command_line download find_model generate score text_files tokenize)
+  add_test(NAME programs.${topic}
+    COMMAND "${Python3_EXECUTABLE}" -B -m unittest --verbose test_${topic}
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(programs.${topic} PROPERTIES
+    ENVIRONMENT "GPT2_BIN=$<TARGET_FILE_DIR:generate>" TIMEOUT 600)
+  if(NOT Python3_FOUND)
+    set_tests_properties(programs.${topic} PROPERTIES DISABLED ON)
+  endif()
+endforeach()

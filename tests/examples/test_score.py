@@ -1,0 +1,109 @@
+from __future__ import annotations
+
+import ast
+import math
+import struct
+
+from harness import CONTEXT, END_OF_TEXT, VOCABULARY, ProgramTest, json_lines, without
+
+TEXT = "The cat sat."
+
+
+def read_npy(data: bytes) -> list[tuple[float, ...]]:
+    magic, length = struct.unpack_from("<8sH", data)
+    header = ast.literal_eval(data[10 : 10 + length].decode())
+    assert (magic, header["descr"], header["fortran_order"]) == (b"\x93NUMPY\1\0", "<f4", False)
+    rows = list(struct.iter_unpack(f"<{header['shape'][1]}f", data[10 + length :]))
+    assert len(rows) == header["shape"][0]
+    return rows
+
+
+class Score(ProgramTest):
+    def test_scores_follow_from_the_logits(self) -> None:
+        record = self.call("score", "--text", TEXT, "--json", "--logits", "a.npy").record
+        logits = read_npy((self.folder / "a.npy").read_bytes())
+        tokens = self.call("tokenize", "--text", TEXT).record
+        self.assertEqual(record["tokens"], tokens)
+        self.assertEqual((len(logits), len(logits[0])), (len(tokens), VOCABULARY))
+        self.assertEqual((record["logprobs"][0], record["ranks"][0]), (None, None))
+
+        total = 0.0
+        for position in range(1, len(tokens)):
+            row = logits[position - 1]
+            logit = row[tokens[position]]
+            logprob = logit - math.log(sum(map(math.exp, row)))
+            total += logprob
+            self.assertAlmostEqual(record["logprobs"][position], logprob, places=4)
+            self.assertEqual(record["ranks"][position], 1 + sum(other > logit for other in row))
+        self.assertEqual((record["scored"], record["greedy"]), (len(tokens) - 1, False))
+        self.assertAlmostEqual(record["logprob"], total, places=3)
+        self.assertAlmostEqual(math.log(record["perplexity"]), -total / record["scored"], places=4)
+
+    def test_bos_gives_the_first_token_a_score_and_the_logits_a_row(self) -> None:
+        tokens = self.call("tokenize", "--text", TEXT).record
+        line = json_lines([{"tokens": tokens}])
+        flags = ("--input", "-", "--bos", "--json", "--logits", "a.npy")
+        record = self.call("score", *flags, stdin=line).record
+        self.assertEqual(record["tokens"], [END_OF_TEXT, *tokens])
+        self.assertEqual(record["scored"], len(tokens))
+        self.assertEqual(len(read_npy((self.folder / "a.npy").read_bytes())), len(tokens) + 1)
+
+    def test_a_failed_run_leaves_an_older_logits_file_as_it_was(self) -> None:
+        self.write("a.npy", b"older")
+        self.call("score", "--text", "~" * (CONTEXT + 1), "--logits", "a.npy", status=2)
+        self.call("score", "--input", "-", "--logits", "a.npy", stdin=b"one\ntwo\n", status=2)
+        self.assertEqual([path.read_bytes() for path in self.folder.iterdir()], [b"older"])
+
+    def test_each_way_to_give_a_text_scores_the_same(self) -> None:
+        expected = self.call("score", "--text", TEXT, "--json").record
+        for flag, content in (
+            ("--file", TEXT.encode()),
+            ("--input", TEXT.encode()),
+            ("--input", json_lines([{"text": TEXT}])),
+            ("--input", json_lines([{"tokens": expected["tokens"], "text": None}])),
+        ):
+            self.assertEqual(
+                self.call("score", flag, "-", "--json", stdin=content).record, expected
+            )
+
+    def test_plain_output_is_a_table_with_na_where_nothing_was_scored(self) -> None:
+        record = self.call("score", "--text", TEXT, "--json").record
+        counts = f"{len(record['tokens'])}\t{record['scored']}"
+        expected = (
+            "index\ttokens\tscored\tlogprob\tperplexity\n"
+            f"0\t{counts}\t{record['logprob']:.4f}\t{record['perplexity']:.4f}\n"
+        )
+        self.assertEqual(self.call("score", "--text", TEXT).stdout.decode(), expected)
+        table = self.call("score", "--input", "-", stdin=f"{TEXT}\n~\n".encode()).stdout.decode()
+        self.assertEqual(table, expected + "1\t1\t0\tNA\tNA\n")
+
+    def test_a_text_may_start_with_a_brace(self) -> None:
+        outcome = self.call("score", "--input", "-", "--json", stdin=b"{sic} it said\n[1]\n")
+        self.assertEqual(
+            outcome.records[0], self.call("score", "--text", "{sic} it said", "--json").record
+        )
+
+    def test_broken_json_lines_are_never_scored_as_text(self) -> None:
+        good = json_lines([{"text": TEXT}])
+        for name, content, bad in (
+            ("a.txt", good + b"stray words\n", 1),
+            ("a.jsonl", b"stray words\n" + good, 0),
+            ("a.txt", b"{'text': 'Python'}\n" + good, 0),
+            ("a.txt", good + json_lines([{"sentence": TEXT}]), 1),
+        ):
+            path = self.write(name, content)
+            records = self.call("score", "--input", path, "--json", status=2).records
+            self.assertEqual(["error" in record for record in records], [bad == 0, bad == 1])
+
+    def test_a_data_set_s_own_keys_get_one_warning(self) -> None:
+        lines = json_lines({"text": TEXT, "source": n, "id": n} for n in range(5))
+        outcome = self.call("score", "--input", "-", "--json", stdin=lines)
+        self.assertEqual(outcome.stderr.count('"source"'), 1)
+        alone = self.call("score", "--text", TEXT, "--json").records
+        self.assertEqual(
+            without("index", without("id", outcome.records)), without("index", alone) * 5
+        )
+
+    def test_a_table_is_not_scored_as_lines(self) -> None:
+        table = self.write("items.CSV", b"item,sentence\n1,The cat sat.\n")
+        self.assertIn("is a table", self.call("score", "--input", table, status=2).stderr)
