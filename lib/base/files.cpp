@@ -1,10 +1,12 @@
 #include "base/files.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <new>
 #include <system_error>
 
 #include "base/failure.hpp"
@@ -73,6 +75,25 @@ class Directory final : public Folder {
     return std::make_unique<File>(path);
   }
 
+  // Not with std::filesystem's iterator, which terminates if an allocation fails.
+  void list(const std::function<void(std::string_view)>& visit) const override {
+    const auto close_stream = [](DIR* stream) { closedir(stream); };
+    const std::unique_ptr<DIR, decltype(close_stream)> stream(opendir(path_.c_str()));
+    if (!stream && errno == ENOMEM) throw std::bad_alloc();
+    if (!stream) return;
+    while (const dirent* entry = readdir(stream.get())) {
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") visit(name);
+    }
+  }
+
+  std::shared_ptr<const Folder> relative(std::string_view path) const override {
+    fs::path joined = path_ / path;
+    std::error_code ignored;
+    if (!fs::is_directory(joined, ignored)) return nullptr;
+    return std::make_shared<Directory>(std::move(joined));
+  }
+
  private:
   fs::path path_;
   std::string name_;
@@ -89,6 +110,13 @@ std::unique_ptr<Folder> open_folder(const fs::path& path) {
   }
   if (fs::is_directory(status)) return std::make_unique<Directory>(path);
   return std::make_unique<Directory>(path.has_parent_path() ? path.parent_path() : ".");
+}
+
+Location locate(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) return {open_folder(path)};
+  const fs::path index = path.native() + ".index";
+  return {open_folder(fs::exists(index, ignored) ? index : path), path.filename().string()};
 }
 
 }  // namespace gpt2

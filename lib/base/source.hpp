@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -29,6 +30,18 @@ class Folder {
   virtual const std::string& name() const = 0;
   /// Null if there is no such file. Fails if there is one that cannot be opened.
   virtual std::unique_ptr<Source> find(std::string_view file) const = 0;
+
+  /// Calls `visit` with the name of each file and folder in it, in any order. A folder that cannot
+  /// tell lists nothing.
+  virtual void list(const std::function<void(std::string_view)>& /*visit*/) const {}
+  /// The folder at a relative path such as "../models". Null if there is none.
+  virtual std::shared_ptr<const Folder> relative(std::string_view /*path*/) const { return {}; }
+};
+
+/// What the user pointed at.
+struct Location {
+  std::shared_ptr<const Folder> folder;
+  std::string file = {};  ///< A file in it, or the start of some files' names. Empty for none.
 };
 
 }  // namespace gpt2

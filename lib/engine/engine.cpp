@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "base/files.hpp"
 #include "engine/open.hpp"
 #include "engine/planner.hpp"
 #include "engine/runtime.hpp"
@@ -35,7 +36,7 @@ Result<RequestId> submit_to(Runtime& runtime, AnyRequest request, bool alone) no
 
 Result<Plan> plan(const std::filesystem::path& model, const Options& options) noexcept {
   const StandardFloats mode;
-  return guarded([&] { return engine::Blueprint(model, options).plan; });
+  return guarded([&] { return engine::Blueprint(locate(model), options).plan; });
 }
 
 Result<Engine> Engine::open(const std::filesystem::path& model, const Options& options) noexcept {

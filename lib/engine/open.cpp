@@ -1,6 +1,7 @@
 #include "engine/open.hpp"
 
 #include "base/failure.hpp"
+#include "base/files.hpp"
 #include "engine/planner.hpp"
 
 namespace gpt2::engine {
@@ -11,12 +12,14 @@ constexpr int usual_padding = 1024;
 
 Language read_language(const Blueprint& blueprint) {
   const model::Config& config = blueprint.model.config;
-  const std::shared_ptr<const text::Codec> codec = text::load_codec(*blueprint.vocabulary_folder);
+  const std::shared_ptr<const text::Codec> codec =
+      text::load_codec(*blueprint.model.vocabulary_folder);
   if (codec->size() > config.shape.vocabulary) {
     fail(ErrorCode::bad_model,
          "the vocabulary in {} has {} tokens, but {} sets vocab_size to {}; take both from the "
          "same model",
-         blueprint.vocabulary_folder->name(), codec->size(), config.name, config.shape.vocabulary);
+         blueprint.model.vocabulary_folder->name(), codec->size(), config.name,
+         config.shape.vocabulary);
   }
   // A model with a vocabulary of its own often keeps GPT-2's 50256 in its config.
   const auto known = [&](std::optional<std::int64_t> token) {
@@ -33,6 +36,7 @@ Language read_language(const Blueprint& blueprint) {
 void give_notices(const Blueprint& blueprint, const Language& language, const Options& options,
                   const Log& log) {
   const model::Capacity& capacity = blueprint.capacity;
+  for (const std::string& notice : blueprint.model.notices) log(LogLevel::info, "{}", notice);
   if (options.device == Device::automatic) {
     log(LogLevel::info, "using the CPU: this build of libgpt2 has no CUDA back end");
   }
@@ -47,7 +51,7 @@ void give_notices(const Blueprint& blueprint, const Language& language, const Op
   if (language.codec->size() + usual_padding < language.vocabulary) {
     log(LogLevel::warning,
         "the vocabulary in {} has {} tokens, and the model {}; check that they belong together",
-        blueprint.vocabulary_folder->name(), language.codec->size(), language.vocabulary);
+        blueprint.model.vocabulary_folder->name(), language.codec->size(), language.vocabulary);
   }
   log(LogLevel::debug, "batches of up to {} rows, {} of them with logits; {} cache pages",
       capacity.rows, capacity.logit_rows, capacity.pages);
@@ -62,7 +66,7 @@ std::unique_ptr<Runtime> open_runtime(const std::filesystem::path& path, const O
     fail(ErrorCode::cancelled, "the load was cancelled");
   };
 
-  Blueprint blueprint(path, options);
+  Blueprint blueprint(locate(path), options);
   if (!blueprint.plan.fits) fail(ErrorCode::out_of_memory, "{}", blueprint.plan.refusal);
   progress(0);
   Language language = read_language(blueprint);

@@ -68,7 +68,7 @@ class Planner {
       : blueprint_(blueprint),
         options_(options),
         threads_(threads),
-        outside_arena_(text::codec_memory_bound(*blueprint.vocabulary_folder) +
+        outside_arena_(text::codec_memory_bound(*blueprint.model.vocabulary_folder) +
                        blueprint.model.memory_bytes() + blueprint.backend->overhead_bytes() +
                        sizeof(Runtime) + JobQueue::memory_bytes + small_allocation_bytes) {}
 
@@ -127,7 +127,7 @@ class Planner {
     std::string text = fmt::format(
         "{} at {} needs {}, and {} {}\n"
         "  weights {}, one {}-token context {}, scratch {}, tokenizer and the rest {}",
-        blueprint_.folder->name(), name_of(precision), format_bytes(least.total_bytes),
+        blueprint_.model.folder->name(), name_of(precision), format_bytes(least.total_bytes),
         by_budget ? "the budget is" : "the memory that is free comes to", format_bytes(limit),
         format_bytes(least.weights_bytes), least.context, format_bytes(least.kv_bytes),
         format_bytes(least.scratch_bytes), format_bytes(least.other_bytes));
@@ -162,10 +162,10 @@ class Planner {
 
 }  // namespace
 
-Blueprint::Blueprint(const std::filesystem::path& path, const Options& options)
-    : folder(open_folder(path)),
-      vocabulary_folder(open_folder(options.tokenizer.empty() ? path : options.tokenizer)),
-      model(*folder),
+Blueprint::Blueprint(const Location& location, const Options& options)
+    : model(location, options.tokenizer.empty()
+                          ? nullptr
+                          : model::find_vocabulary(locate(options.tokenizer))),
       kernels(cpu::choose_kernels()) {
   check(options, model.config.shape);
   const int context = options.context > 0 ? options.context : model.config.shape.positions;

@@ -1,7 +1,6 @@
 // Chooses the sizes that fit the budget, from a model's headers alone.
 #pragma once
 
-#include <filesystem>
 #include <memory>
 
 #include "base/source.hpp"
@@ -14,10 +13,8 @@ namespace gpt2::engine {
 
 /// All that is known before anything large is read or allocated.
 struct Blueprint {
-  Blueprint(const std::filesystem::path& path, const Options& options);
+  Blueprint(const Location& location, const Options& options);
 
-  std::unique_ptr<Folder> folder;
-  std::unique_ptr<Folder> vocabulary_folder;
   model::Model model;
   const kernels::Kernels& kernels;
   std::unique_ptr<model::Backend> backend;

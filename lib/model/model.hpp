@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "checkpoint/checkpoint.hpp"
@@ -11,19 +13,21 @@ namespace gpt2::model {
 
 /// All that a model's headers tell. Its files stay open while it lives, for the load.
 struct Model {
-  explicit Model(const Folder& folder)
-      : config(read_config(folder)),
-        checkpoint(checkpoint::open_checkpoint(folder)),
-        stages(forward_pass(config, find_weights(checkpoint, config))) {}
+  /// Without `vocabulary`, it looks for one where the checkpoint's own tools leave it.
+  explicit Model(const Location& location, std::shared_ptr<const Folder> vocabulary = {});
 
   /// The most that it held while it was opened.
-  std::uint64_t memory_bytes() const {
-    return checkpoint.memory_bytes() + 3 * stages.capacity() * sizeof(Stage);
-  }
+  std::uint64_t memory_bytes() const;
 
+  std::shared_ptr<const Folder> folder;
+  std::shared_ptr<const Folder> vocabulary_folder;
+  std::vector<std::string> notices;  ///< For the log: what was chosen or assumed.
   Config config;
-  checkpoint::Checkpoint checkpoint;
+  checkpoint::Checkpoint checkpoint;  ///< Its tensors go by Hugging Face's names.
   std::vector<Stage> stages;
 };
+
+/// The folder that holds a model's vocabulary, or else the model's own. Needs no weights.
+std::shared_ptr<const Folder> find_vocabulary(const Location& location);
 
 }  // namespace gpt2::model

@@ -1,14 +1,9 @@
 #include "gpt2/tokenizer.hpp"
 
 #include "base/failure.hpp"
-#include "base/files.hpp"
 #include "text/codec.hpp"
 
 namespace gpt2 {
-
-Result<Tokenizer> Tokenizer::open(const std::filesystem::path& path) noexcept {
-  return guarded([&] { return Tokenizer(text::load_codec(*open_folder(path))); });
-}
 
 Result<std::vector<Token>> Tokenizer::encode(std::string_view text,
                                              EncodeOptions options) const noexcept {
