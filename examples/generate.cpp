@@ -75,8 +75,9 @@ gpt2::Request read_request(const Entry& entry, gpt2::Request request) {
     fail(ErrorCode::invalid_input, "unknown key \"", unknown.front(), "\"; the keys are ", keys,
          "and id for data of your own");
   }
-  if (entry.has("prompt") && entry.has("tokens")) {
-    fail(ErrorCode::invalid_input, R"(give "prompt" or "tokens", not both)");
+  if (entry.has("prompt") == entry.has("tokens")) {
+    fail(ErrorCode::invalid_input,
+         R"(give either "prompt" or "tokens"; an empty prompt is unconditional)");
   }
   return request;
 }

@@ -71,13 +71,18 @@ void CommandLine::alias(const std::string& name, const std::string& original) {
       parsers_.at(original));
 }
 
-void CommandLine::exclusive(const std::vector<std::string>& names) {
-  for (const std::string& name : names) {
-    CLI::Option* option = app_->get_option("--" + name);
-    option->multi_option_policy(CLI::MultiOptionPolicy::Throw);
-    for (const std::string& other : names) {
-      if (other != name) option->excludes("--" + other);
+void CommandLine::exclusive(const std::vector<std::string>& names) { exclusive_.push_back(names); }
+
+// CLI11's own `excludes` would clutter the help.
+void CommandLine::check_exclusive() const {
+  for (const std::vector<std::string>& names : exclusive_) {
+    std::size_t given = 0;
+    std::string list;
+    for (const std::string& name : names) {
+      given += app_->count("--" + name);
+      list += (list.empty() ? "--" : ", --") + name;
     }
+    if (given > 1) fail(ErrorCode::invalid_input, "give only one of ", list, ", and only once");
   }
 }
 
@@ -85,6 +90,7 @@ void CommandLine::parse(Arguments arguments) {
   app_->name(std::filesystem::path(arguments.front()).filename().string());
   try {
     app_->parse(static_cast<int>(arguments.size()), arguments.data());
+    check_exclusive();
     return;
   } catch (const CLI::CallForHelp&) {
     write_output(app_->help());

@@ -43,8 +43,11 @@ class CommandLine {
   void parse(Arguments arguments);
 
  private:
+  void check_exclusive() const;
+
   std::unique_ptr<CLI::App> app_;
   std::map<std::string, Parser> parsers_;
+  std::vector<std::vector<std::string>> exclusive_;
 };
 
 }  // namespace cli

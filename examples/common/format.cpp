@@ -1,6 +1,7 @@
 #include "common/format.hpp"
 
 #include <cerrno>
+#include <cmath>
 #include <iomanip>
 #include <system_error>
 
@@ -12,12 +13,16 @@ std::string fixed(double value, int decimals) {
 
 std::string size_text(std::uint64_t bytes) {
   if (bytes < 1024) return counted(bytes, "byte");
+  const auto rounded_up = [](double value, int decimals) {
+    const double scale = std::pow(10, decimals);
+    return fixed(std::ceil(value * scale) / scale, decimals);
+  };
   double size = static_cast<double>(bytes) / 1024;
   for (const char* unit : {" KiB", " MiB"}) {
-    if (size < 1024) return fixed(size, size < 10 ? 1 : 0) + unit;
+    if (size < 1024) return rounded_up(size, size < 10 ? 1 : 0) + unit;
     size /= 1024;
   }
-  return fixed(size, 2) + " GiB";
+  return rounded_up(size, 2) + " GiB";
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {

@@ -17,7 +17,7 @@ std::string concat(const Parts&... parts) {
 
 std::string fixed(double value, int decimals);
 
-/// "126 MiB", "1.5 GiB".
+/// "126 MiB", "1.50 GiB". Rounded up, so that a size that is shown is enough as a budget.
 std::string size_text(std::uint64_t bytes);
 
 /// "1 token", "2 tokens".

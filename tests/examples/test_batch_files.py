@@ -1,6 +1,9 @@
 from __future__ import annotations
 
 import json
+import os
+import pty
+import select
 import shlex
 import shutil
 import signal
@@ -11,7 +14,8 @@ from typing import Any
 from harness import CONTEXT, PATIENCE_SECONDS, Outcome, ProgramTest, json_lines, without
 
 BATCH = ("--input", "-", "--json", "--seed", 1, "--max-tokens", 4)
-ENDLESS = {"max_tokens": 2_000_000_000, "ignore_eos": True}
+EMPTY = b'{"prompt": ""}\n'
+ENDLESS = {"prompt": "", "max_tokens": 2_000_000_000, "ignore_eos": True}
 
 
 def varied_lines(count: int) -> list[dict[str, Any]]:
@@ -70,18 +74,18 @@ class BatchFiles(ProgramTest):
         self.assertIn(b"=\nOnce upon", by_tokens)
 
     def test_a_line_without_a_seed_draws_its_own_and_that_replays_it(self) -> None:
-        records = self.call("generate", "--input", "-", "--json", stdin=b"{}\n{}\n").records
+        records = self.call("generate", "--input", "-", "--json", stdin=EMPTY * 2).records
         seeds = [record["seed"] for record in records]
         self.assertNotEqual(seeds[0], seeds[1])
         self.assertLess(max(seeds), 2**53)
-        lines = json_lines({"seed": seed} for seed in seeds)
+        lines = json_lines({"prompt": "", "seed": seed} for seed in seeds)
         self.assertEqual(
             self.call("generate", "--input", "-", "--json", stdin=lines).records, records
         )
 
     def test_any_id_is_echoed_and_blank_lines_are_not_counted(self) -> None:
         ids = ['a\n"é', 2**63, {"b": [1.5, None]}]
-        lines = b"\n \t\n".join(json_lines([{"id": each}]) for each in ids)
+        lines = b"\n \t\n".join(json_lines([{"prompt": "", "id": each}]) for each in ids)
         records = self.generate(lines).records
         self.assertEqual([(r["index"], r["id"]) for r in records], list(enumerate(ids)))
 
@@ -91,7 +95,8 @@ class BatchFiles(ProgramTest):
             b'{"prompt": "a"} {}': "not valid JSON",
             b"[1, 2]": "not a JSON object",
             b'{"prompt": 5}': '"prompt" must be a string',
-            b'{"prompt": "a", "tokens": [1]}': "not both",
+            b'{"prompt": "a", "tokens": [1]}': "either",
+            b'{"prompt": null}': "either",
             b'{"temprature": 1}': 'unknown key "temprature"',
             b'{"max_tokens": 1.5}': '"max_tokens" must be a whole number',
             b'{"seed": -1}': '"seed" must be a whole number',
@@ -100,7 +105,7 @@ class BatchFiles(ProgramTest):
             b'{"id": ' + b"[" * 100_000: "nested",
             b'{"tokens": [99999], "id": "kept"}': "99999",
         }
-        outcome = self.generate(b"{}\n\n" + b"\n".join(bad) + b"\n{}", status=2)
+        outcome = self.generate(b"\n".join([EMPTY, *bad, EMPTY]), status=2)
         first, *errors, last = outcome.records
         self.assertEqual(first["tokens"], last["tokens"])
         self.assertEqual((last["index"], errors[-1]["id"]), (len(bad) + 1, "kept"))
@@ -137,6 +142,19 @@ class BatchFiles(ProgramTest):
         records = self.finish(process, 130).records
         self.assertEqual([record["finish"] for record in records], ["cancelled", "length"])
 
+    def test_a_terminal_shows_how_many_lines_are_done(self) -> None:
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        process = self.start("generate", *BATCH, stderr=theirs, bufsize=0)
+        os.close(theirs)
+        assert process.stdin
+        process.stdin.write(EMPTY * 3)
+        shown = b""
+        while b"running 3 lines" not in shown:
+            self.assertTrue(select.select([ours], [], [], PATIENCE_SECONDS)[0], shown)
+            shown += os.read(ours, 4096)
+        self.assertEqual(len(self.finish(process).records), 3)
+
     def test_a_closed_pipe_ends_the_run_quietly(self) -> None:
         path = self.write("a.txt", b"one of many texts\n" * 100_000)
         process = self.start("score", "--input", path, "--json", "--quiet")
@@ -146,7 +164,7 @@ class BatchFiles(ProgramTest):
         self.assertEqual(self.finish(process).stderr, "")
 
     def test_the_input_is_read_only_a_bounded_way_past_a_line_that_never_ends(self) -> None:
-        filler = json_lines([{"max_tokens": 1, "id": "x" * 10_000}])
+        filler = json_lines([{"prompt": "", "max_tokens": 1, "id": "x" * 10_000}])
         marker = json_lines([{"max_tokens": 1, "prompt": "~" * 2 * CONTEXT}])
         path = self.write("a.jsonl", json_lines([ENDLESS]) + filler * 200 + marker + filler * 800)
         with (self.folder / path).open("rb") as lines:

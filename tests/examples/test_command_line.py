@@ -1,3 +1,4 @@
+import re
 import unittest
 from pathlib import Path
 from typing import Any
@@ -79,11 +80,17 @@ class CommandLine(ProgramTest):
         self.assertFalse(refused.record["fits"])
         self.assertIn("error:", refused.stderr)
 
+    def test_the_minimum_as_shown_is_enough(self) -> None:
+        for context in range(16, CONTEXT + 1, 16):
+            shown = self.call("generate", "--dry-run", "--context", context).stdout.decode()
+            (least,) = re.findall(r"minimum +([\d.]+ \w+)", shown)
+            self.assertTrue(self.plan("--context", context, "--memory", least)["fits"])
+
     def test_the_batch_is_as_large_as_the_work_up_to_16(self) -> None:
         self.assertEqual(self.plan("--samples", 3)["batch_size"], 3)
         self.assertEqual(self.plan("--samples", 50)["batch_size"], 16)
         self.assertEqual(self.plan("--batch-size", 50)["batch_size"], 50)
-        lines = self.write("a.jsonl", json_lines([{"samples": 4}, {}]))
+        lines = self.write("a.jsonl", json_lines([{"prompt": "a", "samples": 4}, {"prompt": "b"}]))
         self.assertEqual(self.plan("--input", lines)["batch_size"], 5)
         for count, expected in ((2, 2), (40, 16)):
             texts = self.write("a.txt", b"a text\n\n" * count)
