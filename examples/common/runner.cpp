@@ -50,7 +50,7 @@ void Runner::run(BatchFile& file, const std::function<Job(const Entry&)>& make_j
     const std::size_t done = output_.current().index;
     std::optional<double> share = file.share_read();
     if (share) *share *= static_cast<double>(done) / static_cast<double>(entries);
-    bar.show(share, concat(counted(done, "line"), ", ", speed()));
+    bar.show(share, concat(counted(done, "line"), ", ", counted(tokens_, "token")));
   }
 
   // Text that is half written gets its line ended. JSON is never half written.
