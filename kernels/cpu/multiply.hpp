@@ -123,11 +123,15 @@ inline void add_exact_columns(BlockSums* sums, const Matrix& matrix, const Input
 }
 
 inline void finish(const BlockSums* sums, const Product& product, int block) {
+  BlockSums bias;
+  for (int i = 0; i < block_panels; ++i) {
+    bias[i] = product.bias != nullptr ? load(product.bias + block * block_outputs + i * lanes) : zero();
+  }
   const auto write = [&](auto result) {
     for (int row = 0; row < product.rows; ++row) {
       float* to =
           product.to + (product.first_row + row) * product.to_stride + block * block_outputs;
-      for (int i = 0; i < block_panels; ++i, to += lanes) store(to, result(sums[row][i], to));
+      for (int i = 0; i < block_panels; ++i, to += lanes) store(to, result(sums[row][i] + bias[i], to));
     }
   };
   switch (product.then) {
@@ -149,8 +153,9 @@ inline void multiply(const Matrix& matrix, const Inputs& inputs, const Product& 
   for (int block = product.first_block; block < product.first_block + product.blocks; ++block) {
     const int panel = block * block_panels;
     for (int i = 0; i < block_panels; ++i) {
-      const Vec bias = product.bias != nullptr ? load(product.bias + (panel + i) * lanes) : zero();
-      for (int row = 0; row < product.rows; ++row) sums[row][i] = bias;
+      // Added last, the bias has time to arrive.
+      if (product.bias != nullptr) prefetch(product.bias + (panel + i) * lanes);
+      for (int row = 0; row < product.rows; ++row) sums[row][i] = zero();
     }
     if (matrix.exact_columns != nullptr) add_exact_columns(sums, matrix, inputs, product, panel);
     switch (matrix.format) {

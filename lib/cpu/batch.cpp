@@ -10,6 +10,8 @@ using model::Want;
 constexpr std::int64_t tile_microseconds = 100;
 /// What one core reads from memory in a microsecond, roughly.
 constexpr std::int64_t bytes_per_microsecond = 8'000;
+/// Half of a small second-level cache.
+constexpr std::size_t max_upcoming_bytes = 256 << 10;
 /// A multiple of the height of every instruction set's register tiles.
 constexpr int even_rows = 12;
 
@@ -166,6 +168,22 @@ void Batch::plan_head(const Stage& stage) {
 
 void Batch::run_tile(int phase, int tile, int thread) noexcept {
   (this->*phases_[phase].task)(phases_[phase], tile, thread);
+}
+
+/// The start of the weights with which this thread will begin the next product.
+std::span<const std::byte> Batch::upcoming(int phase, int thread) const noexcept {
+  do {
+    if (++phase == phase_count_) return {};
+  } while (phases_[phase].task != &Batch::multiply);
+
+  const Phase& next = phases_[phase];
+  const Linear& linear = linear_of(*next.stage);
+  const int column = Workers::first_tile(thread, threads_, tiles_[phase]) %
+                     divide_up(blocks_of(linear), next.tile_blocks);
+  const Range blocks = Range{0, blocks_of(linear)}.piece(column, next.tile_blocks);
+  const std::size_t block_bytes = linear.matrix.panel_bytes * kernels::block_panels;
+  return {linear.matrix.panels + blocks.first * block_bytes,
+          std::min(blocks.count * block_bytes, max_upcoming_bytes)};
 }
 
 void Batch::embed(const Phase& phase, int tile, int /*thread*/) {

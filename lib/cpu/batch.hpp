@@ -17,6 +17,7 @@ class Batch final : public Work {
   /// Returns the number of tiles in each phase.
   std::span<const int> plan(std::span<const model::Row> rows) noexcept;
   void run_tile(int phase, int tile, int thread) noexcept override;
+  std::span<const std::byte> upcoming(int phase, int thread) const noexcept override;
 
   std::span<float> logits(int row) const noexcept;
   model::TargetScore score(int row) const noexcept { return scores_[places_[row]]; }

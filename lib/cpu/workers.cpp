@@ -1,5 +1,6 @@
 #include "cpu/workers.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <system_error>
 
@@ -20,16 +21,40 @@ constexpr auto spin_time = 10us;
 /// Long enough to bridge the sampler's work between two tokens. Waking takes about 50 µs.
 constexpr auto awake_time = 300us;
 
-void wait_briefly(Clock::duration waited) {
-  if (waited > spin_time) return std::this_thread::yield();
-#ifdef __x86_64__
-  _mm_pause();
-#endif
-}
-
 }  // namespace
 
-Workers::Workers(int threads) {
+/// What one thread does between tiles.
+class Workers::Waiter {
+ public:
+  Clock::duration waited(Deadline now) const { return now - since_; }
+  void restart(Deadline now) { since_ = now; }
+
+  void expect(std::span<const std::byte> memory) {
+    if (memory.data() != upcoming_.data()) fetched_ = 0;
+    upcoming_ = memory;
+  }
+
+  void wait_briefly(Deadline now) {
+    // Generation is bound by memory, and a tenth of its time is waits: these put that time to use.
+    if (fetched_ < upcoming_.size()) {
+      const std::size_t end = std::min(fetched_ + 1024, upcoming_.size());
+      for (; fetched_ < end; fetched_ += 64) __builtin_prefetch(&upcoming_[fetched_], 0, 2);
+    } else if (waited(now) > spin_time) {
+      std::this_thread::yield();
+    } else {
+#ifdef __x86_64__
+      _mm_pause();
+#endif
+    }
+  }
+
+ private:
+  Deadline since_ = Clock::now();
+  std::span<const std::byte> upcoming_;
+  std::size_t fetched_ = 0;
+};
+
+Workers::Workers(int threads) : shares_(std::min(threads, max_shares)) {
   try {
     threads_.reserve(threads - 1);
     for (int thread = 1; thread < threads; ++thread) {
@@ -54,52 +79,67 @@ void Workers::begin(Work& work, std::span<const int> tiles_per_phase) noexcept {
 
 bool Workers::run(Deadline deadline) noexcept {
   deadline_ = deadline;
-  for (Deadline last_tile = Clock::now(); done_.load() != end_;) {
+  for (Waiter waiter; done_.load() != end_;) {
     if (sleepers_.load() > 0 && has_ready_tile()) wake();
-    const bool ran = run_tile(0);
+    const bool ran = run_tile(0, waiter);
     const Deadline now = Clock::now();
     if (now >= deadline) return done_.load() == end_;
     if (ran) {
-      last_tile = now;
+      waiter.restart(now);
     } else {
-      wait_briefly(now - last_tile);
+      waiter.wait_briefly(now);
     }
   }
   return true;
 }
 
-bool Workers::run_tile(int thread) noexcept {
-  std::uint64_t tile = claimed_.load();
+bool Workers::run_tile(int thread, Waiter& waiter) noexcept {
+  std::uint64_t claim = claimed_.load();
   do {
-    if (tile >= opened_.load()) return false;
-  } while (!claimed_.compare_exchange_weak(tile, tile + 1));
+    if (claim >= opened_.load()) return false;
+  } while (!claimed_.compare_exchange_weak(claim, claim + 1));
 
-  const std::size_t phase = phase_;
-  const std::uint64_t phase_end = phase_start_ + tiles_per_phase_[phase];
-  const bool has_next = phase + 1 < tiles_per_phase_.size();
-  work_->run_tile(static_cast<int>(phase), static_cast<int>(tile - phase_start_), thread);
+  const int phase = phase_;
+  const std::uint64_t phase_end = opened_.load();
+  const bool has_next = phase + 1 < std::ssize(tiles_per_phase_);
+  work_->run_tile(phase, pick_tile(thread, tiles_per_phase_[phase]), thread);
+  waiter.expect(work_->upcoming(phase, thread));
   if (++done_ == phase_end && has_next) open_phase(phase + 1);
   return true;
 }
 
-void Workers::open_phase(std::size_t phase) noexcept {
+int Workers::first_tile(int thread, int threads, int tiles) noexcept {
+  const int shares = std::min(threads, max_shares);
+  return divide_up(thread % shares * tiles, shares);
+}
+
+/// A claim is the right to one tile, so some share has one left.
+int Workers::pick_tile(int thread, int tiles) noexcept {
+  for (int share = thread % shares_;; share = (share + 1) % shares_) {
+    const int tile = first_tile(share, shares_, tiles) + picked_[share]++;
+    if (tile < (share + 1 < shares_ ? first_tile(share + 1, shares_, tiles) : tiles)) return tile;
+  }
+}
+
+void Workers::open_phase(int phase) noexcept {
   phase_ = phase;
-  phase_start_ = opened_.load();
-  opened_ = phase_start_ + tiles_per_phase_[phase];
+  for (int share = 0; share < shares_; ++share) picked_[share].store(0, std::memory_order_relaxed);
+  opened_ += tiles_per_phase_[phase];
 }
 
 void Workers::serve(int thread) noexcept {
   const StandardFloats mode;
-  Deadline last_tile = Clock::now();
-  for (Deadline now = last_tile; !stopping_.load(); now = Clock::now()) {
-    if (now < deadline_.load() && run_tile(thread)) {
-      last_tile = Clock::now();
-    } else if (now - last_tile < awake_time) {
-      wait_briefly(now - last_tile);
-    } else {
+  Waiter waiter;
+  for (Deadline now = Clock::now(); !stopping_.load();) {
+    const bool ran = now < deadline_.load() && run_tile(thread, waiter);
+    const bool bored = !ran && waiter.waited(now) > awake_time;
+    if (bored) {
       sleep();
-      last_tile = Clock::now();
+    } else if (!ran) {
+      waiter.wait_briefly(now);
     }
+    now = Clock::now();
+    if (ran || bored) waiter.restart(now);
   }
 }
 

@@ -3,8 +3,12 @@
 // Tiles come in phases, and a phase opens when the one before is done. A thread claims a tile only
 // when it can start at once, and whichever thread ends a phase opens the next. So no thread waits
 // for another by name, and one that the system has put aside holds up at most the tile it is on.
+//
+// Each thread starts on a share of its own in a phase, and then helps with the others'. So it knows
+// what it will read next, and fetches that while it waits.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
@@ -21,6 +25,11 @@ class Work {
  public:
   /// `thread` counts from 0, the caller, and picks scratch memory.
   virtual void run_tile(int phase, int tile, int thread) noexcept = 0;
+
+  /// Memory that this thread is likely to read in a later phase. Asked while its tile is claimed.
+  virtual std::span<const std::byte> upcoming(int /*phase*/, int /*thread*/) const noexcept {
+    return {};
+  }
 
  protected:
   ~Work() = default;
@@ -42,11 +51,18 @@ class Workers {
   /// finds a tile ready runs at least one. Workers may still be ending theirs when it returns.
   bool run(Deadline deadline) noexcept;
 
+  /// Where a thread starts in a phase of so many tiles.
+  static int first_tile(int thread, int threads, int tiles) noexcept;
+
  private:
+  class Waiter;
+  static constexpr int max_shares = 8;
+
   /// Runs one tile, if one is ready.
-  bool run_tile(int thread) noexcept;
+  bool run_tile(int thread, Waiter& waiter) noexcept;
+  int pick_tile(int thread, int tiles) noexcept;
   bool has_ready_tile() const noexcept { return claimed_.load() < opened_.load(); }
-  void open_phase(std::size_t phase) noexcept;
+  void open_phase(int phase) noexcept;
   void serve(int thread) noexcept;
   void sleep() noexcept;
   void wake() noexcept;
@@ -56,13 +72,14 @@ class Workers {
   alignas(64) std::atomic<std::uint64_t> claimed_ = 0;
   std::atomic<std::uint64_t> opened_ = 0;
   std::atomic<std::uint64_t> done_ = 0;
+  std::array<std::atomic<int>, max_shares> picked_ = {};  ///< Of each share of the open phase.
 
   // Written only while no tile is claimed and unfinished, and read only by a thread that holds one.
   Work* work_ = nullptr;
   std::span<const int> tiles_per_phase_;
-  std::size_t phase_ = 0;
-  std::uint64_t phase_start_ = 0;
+  int phase_ = 0;
 
+  const int shares_;
   std::uint64_t end_ = 0;  ///< The caller's alone.
 
   alignas(64) std::atomic<Deadline> deadline_ = Deadline::min();
