@@ -28,10 +28,9 @@ def time_our_round(folder: Path, work: Workload, threads: int) -> float:
         "bench",
         *("--json", "--no-limits", "--rounds", 1, "--model", folder, "--threads", threads),
         *("--precision", "int8", "--device", "cpu", "--batch-size", work.batch_size),
-        *("--prompt-tokens", work.prompt_tokens, "--tokens", max(work.tokens, 2)),
+        *("--prompt-tokens", work.prompt_tokens, "--tokens", max(work.tokens, 1)),
     )
-    timed = "generation" if work.tokens else "prompt"
-    return float(json.loads(output)[f"{timed}_tokens_per_second"])
+    return float(json.loads(output)[f"{work.bench_figure}_tokens_per_second"])
 
 
 def race(contenders: list[Contender], rounds: int) -> dict[Contender, list[float]]:

@@ -105,7 +105,7 @@ class Session:
 
 
 def greedy_tokens(file: Path, prompt: list[int], count: int, threads: int) -> list[int]:
-    work = Workload("check", len(prompt), count)
+    work = Workload("check", "generation", len(prompt), count)
     with closing(Session(file, work, threads, flash=False, unified=False)) as session:
         session.decode([prompt], 0)
         tokens = [session.top_token()]

@@ -1,0 +1,111 @@
+// The fidelity gates on two windows, without Python. `./run fidelity` is the full check.
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "gpt2/gpt2.hpp"
+#include "support/test.hpp"
+
+namespace gpt2::test {
+namespace {
+
+using Catch::Matchers::WithinRel;
+using Logits = std::span<const float>;
+using LogitsVisitor = std::function<void(std::size_t position, Logits)>;
+
+constexpr std::size_t window = 1024;
+constexpr std::size_t positions = 2 * window;
+
+struct Gate {
+  Precision precision;
+  double least_same_top;
+  double most_kl;
+  double most_perplexity_change;
+};
+
+template <class T>
+T require(Result<T> result) {
+  INFO(result.error().message);
+  REQUIRE(result);
+  return *std::move(result);
+}
+
+/// The perplexity of the text's first windows. `visit` sees the logits at each position.
+double score_windows(const std::filesystem::path& model, Precision precision,
+                     const std::string& text, const LogitsVisitor& visit) {
+  Engine engine = require(Engine::open(model, {.precision = precision}));
+  const std::vector<Token> tokens = require(engine.tokenizer().encode(text));
+  REQUIRE(tokens.size() >= positions);
+
+  double logprob = 0;
+  double scored = 0;
+  for (std::size_t start = 0; start < positions; start += window) {
+    const Scores scores = require(engine.score(
+        {.tokens = {&tokens[start], &tokens[start] + window},
+         .on_logits = [&](std::size_t offset, Logits logits) { visit(start + offset, logits); }}));
+    logprob += scores.logprob;
+    scored += static_cast<double>(scores.scored);
+  }
+  return std::exp(-logprob / scored);
+}
+
+std::ptrdiff_t top_token(Logits logits) {
+  return std::ranges::max_element(logits) - logits.begin();
+}
+
+double kl_divergence(Logits exact, Logits rounded) {
+  // Both are shifted alike, so the shift cancels.
+  const double shift = exact[top_token(exact)];
+  double exact_sum = 0;
+  double rounded_sum = 0;
+  double weighted_gap = 0;
+  for (std::size_t token = 0; token < exact.size(); ++token) {
+    const double weight = std::exp(exact[token] - shift);
+    exact_sum += weight;
+    rounded_sum += std::exp(rounded[token] - shift);
+    weighted_gap += weight * (double{exact[token]} - rounded[token]);
+  }
+  return weighted_gap / exact_sum + std::log(rounded_sum / exact_sum);
+}
+
+/// `transformers_perplexity` is from `./run fidelity --windows 2`.
+void check_fidelity(const char* name, double transformers_perplexity) {
+  const std::filesystem::path model = real_model(name);
+  const std::string text = read_file(shared_data("text/wiki.test.raw"));
+
+  std::vector<std::vector<float>> exact(positions);
+  const auto keep = [&](std::size_t position, Logits logits) {
+    exact.at(position).assign(logits.begin(), logits.end());
+  };
+  CHECK_THAT(score_windows(model, Precision::f32, text, keep),
+             WithinRel(transformers_perplexity, 0.0001));
+  REQUIRE(std::ranges::count(exact, std::vector<float>{}) == 0);
+
+  for (const Gate& gate :
+       {Gate{Precision::f16, 0.99, 1e-4, 0.001}, Gate{Precision::int8, 0.96, 0.003, 0.005}}) {
+    INFO((gate.precision == Precision::f16 ? "f16" : "int8"));
+    double same_top = 0;
+    double kl = 0;
+    const auto compare = [&](std::size_t position, Logits logits) {
+      same_top += top_token(logits) == top_token(exact.at(position)) ? 1 : 0;
+      kl += kl_divergence(exact.at(position), logits);
+    };
+    CHECK_THAT(score_windows(model, gate.precision, text, compare),
+               WithinRel(transformers_perplexity, gate.most_perplexity_change));
+    CHECK(same_top / positions >= gate.least_same_top);
+    CHECK(kl / positions <= gate.most_kl);
+  }
+}
+
+TEST_CASE("GPT-2 keeps to the fidelity gates at each precision", "[real]") {
+  check_fidelity("gpt2", 23.0747);
+}
+
+TEST_CASE("DistilGPT2 keeps to the fidelity gates at each precision", "[real]") {
+  check_fidelity("distilgpt2", 35.1761);
+}
+
+}  // namespace
+}  // namespace gpt2::test
