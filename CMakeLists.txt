@@ -3,6 +3,7 @@ project(gpt2 VERSION 0.1.0 DESCRIPTION "GPT-2 inside your program" LANGUAGES CXX
 
 option(GPT2_BUILD_PROGRAMS "Build generate, score and the other programs" ${PROJECT_IS_TOP_LEVEL})
 option(GPT2_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(GPT2_SENTENCEPIECE "Read spiece.model, if SentencePiece is installed" ON)
 option(GPT2_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -34,6 +34,20 @@ else()
   add_library(gpt2_utf8proc ALIAS utf8proc)
 endif()
 
+# Few models need it, so it is never fetched.
+if(GPT2_SENTENCEPIECE)
+  find_path(SENTENCEPIECE_INCLUDE_DIR sentencepiece_processor.h)
+  find_library(SENTENCEPIECE_LIBRARY sentencepiece)
+  if(SENTENCEPIECE_INCLUDE_DIR AND SENTENCEPIECE_LIBRARY)
+    add_library(gpt2_sentencepiece UNKNOWN IMPORTED)
+    set_target_properties(gpt2_sentencepiece PROPERTIES
+      IMPORTED_LOCATION "${SENTENCEPIECE_LIBRARY}"
+      INTERFACE_INCLUDE_DIRECTORIES "${SENTENCEPIECE_INCLUDE_DIR}")
+  else()
+    message(STATUS "libgpt2: SentencePiece is not installed, so spiece.model will be refused")
+  endif()
+endif()
+
 if(GPT2_BUILD_PROGRAMS)
   find_package(CURL REQUIRED)
   find_package(OpenSSL REQUIRED COMPONENTS Crypto)

@@ -12,6 +12,7 @@ programs  ninja                                            ninja-build          
 programs  <spdlog/spdlog.h>                                libspdlog-dev         spdlog
 programs  <nlohmann/json.hpp>                              nlohmann-json3-dev    nlohmann-json
 programs  <utf8proc.h>                                     libutf8proc-dev       utf8proc
+programs  <sentencepiece_processor.h>                      libsentencepiece-dev  sentencepiece
 programs  <CLI/CLI.hpp>                                    libcli11-dev          cli11
 programs  <curl/curl.h>                                    libcurl4-openssl-dev  -
 programs  <openssl/evp.h>                                  libssl-dev            openssl

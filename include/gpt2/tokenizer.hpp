@@ -32,7 +32,7 @@ class Tokenizer {
   Result<std::vector<Token>> encode(std::string_view text,
                                     EncodeOptions options = {}) const noexcept;
 
-  /// The exact bytes that the tokens stand for.
+  /// The exact bytes that the tokens stand for, as the start of a text.
   Result<std::string> decode(std::span<const Token> tokens) const noexcept;
 
   /// One more than the highest token.

@@ -86,7 +86,8 @@ std::unique_ptr<Job> make_job(Request request, const Language& language) {
   auto job = std::make_unique<Job>();
   if (!request.seed) request.seed = fresh_seed(job.get());
   job->samples = request.samples;
-  job->work = Generation{std::move(request)};
+  const text::Spacing spacing = language.codec->spacing_after(request.tokens, request.prompt);
+  job->work = Generation{std::move(request), spacing};
   return job;
 }
 

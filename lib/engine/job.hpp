@@ -20,7 +20,8 @@ struct Language {
 };
 
 struct Generation {
-  Request request;  ///< Its `tokens` and `seed` are set.
+  Request request;        ///< Its `tokens` and `seed` are set.
+  text::Spacing spacing;  ///< After the prompt.
 };
 
 struct Scoring {

@@ -126,6 +126,9 @@ bool Runtime::end_one_cancelled() {
 void Runtime::admit() {
   Job& job = *jobs_.waiting().front();
   Sample sample{.job = &job, .number = jobs_.start_sample(job)};
+  if (const auto* generation = std::get_if<Generation>(&job.work)) {
+    sample.spacing = generation->spacing;
+  }
   if (const std::optional<Text> text = text_of(job)) {
     samples_[scheduler_.add(*text)] = sample;
   } else {
@@ -161,8 +164,8 @@ void Runtime::deliver_token(Slot slot, const Request& request, std::span<float> 
   const bool eos = token == language_.last_token && !request.ignore_eos;
   const bool last = eos || ++sample.generated == request.max_tokens;
   if (!eos) event.token = token;
-  const auto [text, stopped] = sample.text.push(eos ? "" : language_.codec->bytes(*token),
-                                                request.stop, last, outbox_.free_text());
+  const std::string_view bytes = eos ? "" : language_.codec->next_bytes(*token, sample.spacing);
+  const auto [text, stopped] = sample.text.push(bytes, request.stop, last, outbox_.free_text());
   event.text = text;
 
   if (stopped) return end(slot, event, Finish::stop);

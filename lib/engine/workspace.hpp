@@ -19,6 +19,7 @@ struct Sample {
   int number = 0;
   int generated = 0;
   int reused = 0;
+  gpt2::text::Spacing spacing = {};
   StopFilter text = {};
 };
 

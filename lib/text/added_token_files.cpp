@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/failure.hpp"
+#include "text/codec.hpp"
 
 namespace gpt2::text {
 namespace {
@@ -39,14 +40,16 @@ std::size_t role_depth(std::string_view setting) {
 
 }  // namespace
 
-bool read_tokenizer_config(const Source& file, Bpe& bpe) {
+bool read_tokenizer_config(const Source& file, Lexicon& lexicon) {
   bool lists_added_tokens = false;
-  TokenObjectReader objects(file, bpe.added);
+  TokenObjectReader objects(file, lexicon.added);
   json::walk(file, [&](json::Path path, const json::Value& value) {
     if (path.empty()) return;
     const std::string_view setting = path[0].key;
     if (setting == "add_prefix_space" && !std::holds_alternative<std::nullptr_t>(value)) {
-      bpe.add_prefix_space = flag_of(path, value, file);
+      lexicon.add_prefix_space = flag_of(path, value, file);
+    } else if (setting == "do_lower_case") {
+      lexicon.lower_case = flag_of(path, value, file);
     } else if (setting == "added_tokens_decoder" && path.size() == 3) {
       lists_added_tokens = true;
       objects.read(path, value,
@@ -55,11 +58,11 @@ bool read_tokenizer_config(const Source& file, Bpe& bpe) {
       // A token is its text alone, or an object. Settings such as `add_bos_token` are neither.
       const bool bare = path.size() == depth && std::holds_alternative<std::string_view>(value);
       const bool field = path.size() == depth + 1;
-      if (bare) bpe.added.mention(token_text_of(path, value, file), {}, file.name());
+      if (bare) lexicon.added.mention(token_text_of(path, value, file), {}, file.name());
       if (field) objects.read(path, value, {});
       if (bare || (field && path.back().key == "content")) {
-        if (setting == "eos_token") bpe.end_of_text = token_text_of(path, value, file);
-        if (setting == "unk_token") bpe.unknown = token_text_of(path, value, file);
+        if (setting == "eos_token") lexicon.end_of_text = token_text_of(path, value, file);
+        if (setting == "unk_token") lexicon.unknown = token_text_of(path, value, file);
       }
     }
   });
@@ -67,16 +70,25 @@ bool read_tokenizer_config(const Source& file, Bpe& bpe) {
   return lists_added_tokens;
 }
 
-void read_added_tokens(const Source& file, Bpe& bpe) {
+void read_added_tokens(const Source& file, Lexicon& lexicon) {
   json::walk(file, [&](json::Path path, const json::Value& value) {
     if (path.size() != 1) {
       fail(ErrorCode::bad_model, "{} is not a list of tokens: it should map each token to its id",
            file.name());
     }
-    bpe.added.mention(path[0].key,
-                      {.id = id_of(path, value, file), .origin = Origin::added_tokens_json},
-                      file.name());
+    lexicon.added.mention(path[0].key,
+                          {.id = id_of(path, value, file), .origin = Origin::added_tokens_json},
+                          file.name());
   });
+}
+
+void read_only_added_tokens(const Source& file, Lexicon& lexicon) {
+  TokenObjectReader objects(file, lexicon.added);
+  json::walk(file, [&](json::Path path, const json::Value& value) {
+    if (path.size() != 3 || path[0].key != "added_tokens") return;
+    objects.read(path, value, {.origin = Origin::tokenizer_json});
+  });
+  objects.finish();
 }
 
 void TokenObjectReader::read(json::Path path, const json::Value& value,

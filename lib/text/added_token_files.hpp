@@ -9,16 +9,19 @@
 
 #include "base/json.hpp"
 #include "base/source.hpp"
-#include "text/bpe.hpp"
+#include "text/lexicon.hpp"
 
 namespace gpt2::text {
 
 /// Reads tokenizer_config.json, or special_tokens_map.json, which holds a part of the same.
 /// Returns whether it lists the added tokens: then older files are out of date.
-bool read_tokenizer_config(const Source& file, Bpe& bpe);
+bool read_tokenizer_config(const Source& file, Lexicon& lexicon);
 
 /// Reads added_tokens.json.
-void read_added_tokens(const Source& file, Bpe& bpe);
+void read_added_tokens(const Source& file, Lexicon& lexicon);
+
+/// Reads the added tokens of a tokenizer.json, and nothing else of it.
+void read_only_added_tokens(const Source& file, Lexicon& lexicon);
 
 /// Gathers objects such as `{"content": "<pad>", "lstrip": true}` from a walk, field by field.
 class TokenObjectReader {

@@ -68,7 +68,8 @@ void AddedTokens::mention(std::string_view text, const Mention& mention, std::st
   text_.insert(text_.end(), text.begin(), text.end());
 }
 
-void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder) {
+void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder,
+                         const Finder& find_known) {
   std::sort(entries_.begin(), entries_.end(), [this](const Entry& a, const Entry& b) {
     return std::tuple(text_of(a), a.origin, a.offset) < std::tuple(text_of(b), b.origin, b.offset);
   });
@@ -82,7 +83,7 @@ void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder) {
     entry.special = entry.special || has_role;
     entry.normalized = entry.normalized.value_or(!entry.special);
 
-    if (const std::optional<Token> known = vocabulary.find(text)) {
+    if (const std::optional<Token> known = find_known ? find_known(text) : vocabulary.find(text)) {
       entry.id = *known;
     } else if (entry.origin != Origin::role) {
       vocabulary.add_text(text, entry.id, fmt::format("{}/{}", folder, file_of(entry.origin)));
@@ -103,8 +104,10 @@ std::optional<Token> AddedTokens::find(std::string_view text) const noexcept {
 }
 
 void AddedTokens::encode(std::string_view text, EncodeOptions options, std::vector<Token>& tokens,
-                         const PlainEncoder& encode_plain) const {
+                         const PlainEncoder& encode_plain, Normalizer normalize) const {
   encode_pass(text, /*normalized=*/false, options, tokens, [&](std::string_view rest) {
+    std::string normal;
+    if (normalize != nullptr) rest = normal = normalize(rest);
     encode_pass(rest, /*normalized=*/true, options, tokens, encode_plain);
   });
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,8 +15,8 @@
 
 namespace gpt2::text {
 
-/// Tokens that are matched in the raw text before BPE, by transformers' rules. All memory is taken
-/// at construction.
+/// Tokens that are matched in the raw text before all others, by transformers' rules. All memory is
+/// taken at construction.
 class AddedTokens {
  public:
   struct Capacity {
@@ -44,6 +45,8 @@ class AddedTokens {
   };
 
   using PlainEncoder = std::function<void(std::string_view)>;
+  using Finder = std::function<std::optional<Token>(std::string_view)>;
+  using Normalizer = std::string (*)(std::string_view);
 
   static std::uint64_t memory_bytes(const Capacity& capacity);
   explicit AddedTokens(const Capacity& capacity);
@@ -52,14 +55,15 @@ class AddedTokens {
   void mention(std::string_view text, const Mention& mention, std::string_view file);
 
   /// Call once, after the last mention: makes one token of each text, and adds the new ones to
-  /// `vocabulary`. A text that has a role but no id anywhere stays plain.
-  void settle(Vocabulary& vocabulary, std::string_view folder);
+  /// `vocabulary`. A text that has a role but no id anywhere stays plain. `find_known`
+  /// tells which are not new, where `vocabulary` cannot.
+  void settle(Vocabulary& vocabulary, std::string_view folder, const Finder& find_known = {});
 
   std::optional<Token> find(std::string_view text) const noexcept;
 
   /// Appends the added tokens in `text`, and in between hands each other stretch to `encode_plain`.
   void encode(std::string_view text, EncodeOptions options, std::vector<Token>& tokens,
-              const PlainEncoder& encode_plain) const;
+              const PlainEncoder& encode_plain, Normalizer normalize = nullptr) const;
 
  private:
   struct Entry : Mention {

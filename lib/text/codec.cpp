@@ -9,16 +9,21 @@
 #include "text/added_token_files.hpp"
 #include "text/bpe.hpp"
 #include "text/limits.hpp"
+#include "text/sentencepiece.hpp"
 #include "text/tokenizer_json.hpp"
+#include "text/utf8.hpp"
 #include "text/vocabulary_files.hpp"
+#include "text/words.hpp"
 
 namespace gpt2::text {
 namespace {
 
 using File = std::unique_ptr<Source>;
 
-/// Either `whole`, or `vocabulary` and `merges`. The rest may be null.
+/// `pieces`, or `whole`, or `vocabulary` and `merges`. The rest may be null.
 struct Files {
+  File pieces;
+  PieceCensus census;
   File whole;
   File vocabulary;
   File merges;
@@ -37,13 +42,11 @@ File find_file(const Folder& folder, std::string_view name) {
 }
 
 [[noreturn]] void explain_missing_files(const Folder& folder) {
-  for (const auto& [name, kind] :
-       {std::pair("spiece.model", "SentencePiece"), std::pair("vocab.txt", "WordPiece")}) {
-    if (const File file = folder.find(name)) {
-      fail(ErrorCode::bad_model,
-           "{} is a {} vocabulary, which is not supported; use a model with GPT-2's byte-level BPE",
-           file->name(), kind);
-    }
+  if (const File file = folder.find("vocab.txt")) {
+    fail(ErrorCode::bad_model,
+         "{} is a WordPiece vocabulary, which is not supported; use a model with GPT-2's "
+         "byte-level BPE or with SentencePiece",
+         file->name());
   }
   for (const auto& [present, missing] :
        {std::pair("vocab.json", "merges.txt"), std::pair("merges.txt", "vocab.json"),
@@ -54,8 +57,9 @@ File find_file(const Folder& folder, std::string_view name) {
     }
   }
   fail(ErrorCode::bad_model,
-       "{} has no tokenizer: no tokenizer.json, no vocab.json with merges.txt, and no encoder.json "
-       "with vocab.bpe; copy them there from the model that this one was trained from",
+       "{} has no tokenizer: no tokenizer.json, no vocab.json with merges.txt, no encoder.json "
+       "with vocab.bpe, and no spiece.model; copy them there from the model that this one was "
+       "trained from",
        folder.name());
 }
 
@@ -66,7 +70,10 @@ Files find_files(const Folder& folder) {
   files.added_tokens = find_file(folder, "added_tokens.json");
   // transformers prefers it too, so a folder whose files disagree gives the same ids there.
   files.whole = find_file(folder, "tokenizer.json");
-  if (files.whole) return files;
+  // Beside spiece.model, it is a translation of that, of which only the added tokens are needed.
+  files.pieces = find_file(folder, "spiece.model");
+  if (files.pieces) files.census = count_pieces(*files.pieces);
+  if (files.pieces || files.whole) return files;
   for (const auto& [vocabulary, merges] :
        {std::pair("vocab.json", "merges.txt"), std::pair("encoder.json", "vocab.bpe")}) {
     files.vocabulary = find_file(folder, vocabulary);
@@ -94,28 +101,55 @@ Capacities capacities_for(const Files& files) {
   // `a b\n` in merges; in tokenizer.json both together, or an added token with all its fields.
   // The spare entries are for the first ones, whose ids are shorter.
   const auto entries = [](std::size_t count) { return std::min(count + 1024, max_entries); };
-  const std::size_t spellings = entries(vocabulary / 10 + whole / 16);
-  const std::size_t mentions = entries(side / 10 + whole / 96);
+  const std::size_t spellings = files.pieces ? 0 : entries(vocabulary / 10 + whole / 16);
+  const std::size_t mentions = entries(side / 10 + whole / 96 + files.census.pieces / 16);
   // tokenizer.json holds a token's text twice: in the vocabulary and in its merge.
   const std::size_t spare_text_bytes = 16 << 10;
   const std::size_t added_text_bytes = side + whole / 4 + spare_text_bytes;
   // Ids may have gaps: even the smallest vocabulary may keep GPT-2's own id for the end of a text.
-  const std::size_t ids = std::clamp<std::size_t>(spellings + mentions, 1 << 16, max_entries);
-  return {.vocabulary = {.ids = ids,
-                         .spellings = spellings,
-                         .text_bytes = vocabulary + whole / 2 + side + spare_text_bytes},
-          .merges = entries(size_of(files.merges) / 4 + whole / 16),
+  const std::size_t ids =
+      std::clamp<std::size_t>(files.census.pieces + spellings + mentions, 1 << 16, max_entries);
+  const std::size_t text_bytes =
+      files.census.text_bytes + vocabulary + whole / 2 + side + spare_text_bytes;
+  return {.vocabulary = {.ids = ids, .spellings = spellings, .text_bytes = text_bytes},
+          .merges = files.pieces ? 0 : entries(size_of(files.merges) / 4 + whole / 16),
           .added = {.mentions = mentions, .text_bytes = added_text_bytes}};
+}
+
+void read_settings(const Files& files, Lexicon& lexicon) {
+  if (files.config && read_tokenizer_config(*files.config, lexicon)) return;
+  if (files.special_tokens_map) read_tokenizer_config(*files.special_tokens_map, lexicon);
+  if (files.added_tokens) read_added_tokens(*files.added_tokens, lexicon);
+}
+
+bool ends_in_space(std::string_view text) {
+  return !text.empty() && is_space(last_character(text).code);
 }
 
 }  // namespace
 
+Spacing Codec::spacing_after(std::span<const Token> tokens, std::string_view text) const noexcept {
+  Spacing spacing;
+  std::string_view last;
+  for (const Token token : tokens) last = next_bytes(token, spacing);
+  // A last space that encoding dropped already parts the prompt from its next word.
+  if (ends_in_space(text) && !ends_in_space(last)) return {};
+  return spacing;
+}
+
 std::unique_ptr<Codec> load_codec(const Folder& folder) {
   const Files files = find_files(folder);
   const Capacities capacities = capacities_for(files);
-  Bpe bpe{.vocabulary = Vocabulary(capacities.vocabulary),
-          .merges = Merges(capacities.merges),
-          .added = AddedTokens(capacities.added)};
+  Lexicon empty{.vocabulary = Vocabulary(capacities.vocabulary),
+                .added = AddedTokens(capacities.added)};
+  if (files.pieces) {
+    return load_sentencepiece(*files.pieces, std::move(empty), [&](Lexicon& lexicon) {
+      if (files.whole) read_only_added_tokens(*files.whole, lexicon);
+      read_settings(files, lexicon);
+    });
+  }
+
+  Bpe bpe{std::move(empty), Merges(capacities.merges)};
   // OpenAI's files give it no role, yet it has one.
   bpe.added.mention(bpe.end_of_text, {}, folder.name());
 
@@ -125,11 +159,7 @@ std::unique_ptr<Codec> load_codec(const Folder& folder) {
     read_vocabulary(*files.vocabulary, bpe);
     read_merges(*files.merges, *files.vocabulary, bpe);
   }
-  const bool config_lists_added_tokens = files.config && read_tokenizer_config(*files.config, bpe);
-  if (!config_lists_added_tokens) {
-    if (files.special_tokens_map) read_tokenizer_config(*files.special_tokens_map, bpe);
-    if (files.added_tokens) read_added_tokens(*files.added_tokens, bpe);
-  }
+  read_settings(files, bpe);
   bpe.added.settle(bpe.vocabulary, folder.name());
 
   check_complete(files.whole ? *files.whole : *files.vocabulary,
@@ -141,9 +171,11 @@ std::uint64_t codec_memory_bound(const Folder& folder) {
   // File names, messages, the codec itself and the few values that readers keep during a walk.
   // Reading merges.txt and checking the tables come between walks, and take less than one.
   constexpr std::uint64_t other_bytes = 256 << 10;
-  const Capacities capacities = capacities_for(find_files(folder));
-  return Vocabulary::memory_bytes(capacities.vocabulary) + Merges::memory_bytes(capacities.merges) +
-         AddedTokens::memory_bytes(capacities.added) + json::walk_bytes + other_bytes;
+  const Files files = find_files(folder);
+  const Capacities capacities = capacities_for(files);
+  return files.census.library_bytes + Vocabulary::memory_bytes(capacities.vocabulary) +
+         Merges::memory_bytes(capacities.merges) + AddedTokens::memory_bytes(capacities.added) +
+         json::walk_bytes + other_bytes;
 }
 
 }  // namespace gpt2::text

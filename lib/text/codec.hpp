@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +15,11 @@ namespace gpt2::text {
 
 /// Longest text of one token. Decoders size their buffers by it.
 inline constexpr std::size_t max_token_bytes = 1024;
+
+/// What a decoder must remember from one token to the next.
+struct Spacing {
+  bool at_start = true;  ///< A word that begins here needs no space before it.
+};
 
 /// One model's way between text and tokens. Immutable, so any thread may use it.
 class Codec {
@@ -27,6 +33,15 @@ class Codec {
   /// Empty for a token without text, or out of range.
   virtual std::string_view bytes(Token token) const noexcept = 0;
 
+  /// The bytes that the token adds to a text. SentencePiece puts a space before every word, which
+  /// the first must lose.
+  virtual std::string_view next_bytes(Token token, Spacing& /*spacing*/) const noexcept {
+    return bytes(token);
+  }
+
+  /// For continuing a prompt. `text` is what it was encoded from, or empty.
+  Spacing spacing_after(std::span<const Token> tokens, std::string_view text) const noexcept;
+
   /// One more than the highest token.
   virtual int size() const noexcept = 0;
 
@@ -37,7 +52,7 @@ class Codec {
 /// Fails as `bad_model`, naming the file, where the vocabulary is missing or wrong.
 std::unique_ptr<Codec> load_codec(const Folder& folder);
 
-/// The most that `load_codec` holds at any moment, and so its result too, from file sizes alone.
+/// The most that `load_codec` holds at any moment, and so its result too, without loading it.
 std::uint64_t codec_memory_bound(const Folder& folder);
 
 }  // namespace gpt2::text

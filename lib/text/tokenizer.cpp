@@ -17,12 +17,13 @@ Result<std::vector<Token>> Tokenizer::encode(std::string_view text,
 Result<std::string> Tokenizer::decode(std::span<const Token> tokens) const noexcept {
   return guarded([&] {
     std::string text;
+    text::Spacing spacing;
     for (const Token token : tokens) {
       if (token < 0 || token >= size()) {
         fail(ErrorCode::invalid_input, "token {} is not in the vocabulary, whose ids are 0 to {}",
              token, size() - 1);
       }
-      text += codec_->bytes(token);
+      text += codec_->next_bytes(token, spacing);
     }
     return text;
   });

@@ -1,3 +1,11 @@
 target_sources(gpt2_tests PRIVATE
   added_tokens_test.cpp bpe_test.cpp gpt2_vocabulary_test.cpp loading_test.cpp
-  stream_decoder_test.cpp tokenizer_folder.cpp words_test.cpp)
+  sentencepiece_test.cpp stream_decoder_test.cpp tokenizer_folder.cpp words_test.cpp)
+
+if(TARGET gpt2_sentencepiece)
+  set(has_sentencepiece 1)
+else()
+  set(has_sentencepiece 0)
+endif()
+set_source_files_properties(sentencepiece_test.cpp TARGET_DIRECTORY gpt2_tests PROPERTIES
+  COMPILE_DEFINITIONS GPT2_HAS_SENTENCEPIECE=${has_sentencepiece})

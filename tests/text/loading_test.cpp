@@ -89,11 +89,9 @@ TEST_CASE("a missing tokenizer file is named") {
              ContainsSubstring("no encoder.json"));
 }
 
-TEST_CASE("other kinds of tokenizer are refused by name") {
+TEST_CASE("WordPiece is refused by name") {
   CHECK_THAT(TokenizerFolder().with("vocab.txt", "[PAD]\n").refusal(),
              ContainsSubstring("vocab.txt is a WordPiece"));
-  CHECK_THAT(TokenizerFolder().with("spiece.model", "\n").refusal(),
-             ContainsSubstring("spiece.model is a SentencePiece"));
 }
 
 TEST_CASE("a setting of tokenizer.json that cannot be honoured is refused by name") {

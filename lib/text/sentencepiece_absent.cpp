@@ -1,0 +1,16 @@
+// Stands in for sentencepiece.cpp in a build without the library.
+#include "base/failure.hpp"
+#include "text/sentencepiece.hpp"
+
+namespace gpt2::text {
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the real one keeps it.
+std::unique_ptr<Codec> load_sentencepiece(const Source& file, Lexicon /*lexicon*/,
+                                          const std::function<void(Lexicon&)>& /*read_settings*/) {
+  fail(ErrorCode::bad_model,
+       "{} is a SentencePiece vocabulary, and this build of libgpt2 has no SentencePiece; install "
+       "it (libsentencepiece-dev on Debian) and build again",
+       file.name());
+}
+
+}  // namespace gpt2::text
