@@ -18,7 +18,13 @@ namespace gpt2 {
 /// Never 0, and never used twice by one engine.
 using RequestId = std::uint64_t;
 
-/// A text to continue.
+struct TokenBias {
+  Token token = 0;
+  float bias = 0;  ///< Added to the token's logit. Minus infinity rules the token out.
+};
+
+/// A text to continue. The controls on logits have transformers' meanings and order: bias,
+/// repetition penalty, n-grams, minimum length, `on_logits`, temperature, top-k, top-p, min-p.
 struct Request {
   std::string prompt = {};  ///< With no prompt and no tokens, the sample is unconditional.
   int max_tokens = 128;
@@ -34,27 +40,69 @@ struct Request {
   bool ignore_eos = false;
   bool special_tokens = true;      ///< False reads `<|endoftext|>` in the prompt as plain text.
   std::vector<Token> tokens = {};  ///< In place of `prompt`.
+
+  float min_p = 0.0F;               ///< 0 is off.
+  float repetition_penalty = 1.0F;  ///< 1 is off. For the tokens in view, as is the next.
+  int no_repeat_ngram = 0;          ///< 0 is off.
+  int min_tokens = 0;               ///< Before `<|endoftext|>` or a sentence's end may end it.
+  std::vector<TokenBias> logit_bias = {};
+
+  std::vector<std::string> ban = {};  ///< Whole words or phrases, in any case, that never come.
+  bool end_at_sentence = false;       ///< Ends the text where its first sentence does.
+  bool heal = false;      ///< Lets the model finish the prompt's last word, as autocomplete needs.
+  bool distinct = false;  ///< Samples differ from their first new text. For up to 16 of them.
+
+  /// Events carry each token's log-probability, and so many of the likeliest tokens, up to 256.
+  std::optional<int> logprobs = {};
+  /// May change the logits before each token. Runs on the stepping thread, and must not step.
+  std::function<void(std::span<const Token> in_view, std::span<float> logits)> on_logits = {};
 };
 
-/// A text to score.
+/// A text to score, of any length.
 struct ScoreRequest {
   std::string text = {};
   std::vector<Token> tokens = {};  ///< In place of `text`.
   bool bos = false;  ///< Puts `<|endoftext|>` first, so that the first token has a score.
   bool special_tokens = true;
 
-  /// Gets the logits that follow each of `Scores::tokens`, in order, on the stepping thread.
+  /// Gets the logits that follow each of `Scores::tokens`, in order, for a text within one
+  /// context. Runs on the stepping thread, and must not step.
   std::function<void(std::size_t position, std::span<const float> logits)> on_logits = {};
+
+  /// Comes before `text`, and is not scored. Requests that share one share its computation.
+  std::string context = {};
+  int stride = 0;      ///< How far the windows of a long text lie apart. 0 is half a context.
+  bool words = false;  ///< Fills `Scores::words`.
+  bool word_boundary_correction = false;  ///< Pimentel and Meister's (2024), for `words`.
+};
+
+/// A word between whitespace. Its tokens include the whitespace before it.
+struct Word {
+  std::size_t offset = 0;  ///< Its bytes in `Scores::text`.
+  std::size_t size = 0;
+  std::size_t first_token = 0;
+  std::size_t tokens = 0;
+  double surprisal_bits = 0;  ///< NaN if one of its tokens has no score.
 };
 
 struct Scores {
-  std::vector<Token> tokens = {};    ///< With `bos`, `<|endoftext|>` is the first.
+  std::vector<Token> tokens = {};    ///< `<|endoftext|>` with `bos`, the context's, the text's.
   std::vector<float> logprobs = {};  ///< Natural logs. NaN where a token has no score.
   std::vector<int> ranks = {};       ///< 1 is the likeliest token. 0 where there is no score.
   double logprob = 0;                ///< The sum over the scored tokens.
   std::size_t scored = 0;
   double perplexity = 0;  ///< NaN if nothing was scored.
   bool greedy = false;    ///< Every scored token has rank 1.
+
+  std::string text = {};  ///< What the tokens spell, but for the one that `bos` adds.
+  /// Token i is the bytes of `text` from offset i up to offset i + 1.
+  std::vector<std::size_t> offsets = {};
+  std::vector<Word> words = {};
+};
+
+struct TokenLogprob {
+  Token token = 0;
+  float logprob = 0;
 };
 
 enum class Finish { length, eos, stop, cancelled, error };
@@ -66,7 +114,7 @@ struct Event {
 
   /// New text: whole UTF-8 characters, and no part of a stop string. Often empty.
   std::string_view text = {};
-  std::optional<Token> token = {};  ///< The new token, unless it is the one that ends the text.
+  std::optional<Token> token = {};  ///< The new token, but never the `<|endoftext|>` that ends it.
 
   /// Set on exactly one event of each sample: its last.
   std::optional<Finish> finish = {};
@@ -77,6 +125,13 @@ struct Event {
   std::size_t prompt_tokens = 0;     ///< Of the whole prompt, before any cut.
   std::size_t truncated_tokens = 0;  ///< Prompt tokens that did not fit the context.
   std::size_t reused_tokens = 0;     ///< Prompt tokens that were already computed.
+  /// Tokens that `heal` took off the prompt's end. The first new token spells them again, and its
+  /// text leaves them out.
+  std::size_t healed_tokens = 0;
+
+  /// With `Request::logprobs`: from the model's own distribution, before any control.
+  float logprob = 0;
+  std::span<const TokenLogprob> top_logprobs = {};
 };
 
 }  // namespace gpt2

@@ -23,7 +23,7 @@ inline Vec exp(Vec power) {
   return select(power < splat(-exp_limit), zero(), series * bits_to_exponent(biased));
 }
 
-/// For finite x from 1 up.
+/// For finite x from 0.75 up.
 inline double log(double x) {
   int halvings = 0;
   for (; x > 1.5; x /= 2) ++halvings;

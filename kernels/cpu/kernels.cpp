@@ -24,6 +24,7 @@ constinit const Kernels table = {
     .weigh = weigh,
     .tally = tally,
     .score = score,
+    .log = log,
 };
 
 }  // namespace gpt2::kernels::GPT2_ISA

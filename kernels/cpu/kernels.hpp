@@ -107,7 +107,7 @@ struct Tally {
 };
 
 struct TargetScore {
-  float logprob;
+  double normaliser;  ///< A logit less this is a log-probability.
   int rank;
 };
 
@@ -140,6 +140,8 @@ struct Kernels {
   /// Counts the logits that reach `floor`, and sums their weights.
   Tally (*tally)(const float* logits, const float* weights, int count, float floor);
   TargetScore (*score)(const float* logits, int count, int target);
+  /// From about 1 up.
+  double (*log)(double x);
 };
 
 namespace portable {

@@ -60,7 +60,7 @@ inline TargetScore score(const float* logits, int count, int target) {
     }
     total += sum_of(sum);
   }
-  return {float(double(logits[target]) - highest - log(total)), int(sum_of(ahead)) + 1};
+  return {highest + log(total), int(sum_of(ahead)) + 1};
 }
 
 }  // namespace gpt2::kernels::GPT2_ISA

@@ -125,13 +125,15 @@ inline void add_exact_columns(BlockSums* sums, const Matrix& matrix, const Input
 inline void finish(const BlockSums* sums, const Product& product, int block) {
   BlockSums bias;
   for (int i = 0; i < block_panels; ++i) {
-    bias[i] = product.bias != nullptr ? load(product.bias + block * block_outputs + i * lanes) : zero();
+    bias[i] =
+        product.bias != nullptr ? load(product.bias + block * block_outputs + i * lanes) : zero();
   }
   const auto write = [&](auto result) {
     for (int row = 0; row < product.rows; ++row) {
       float* to =
           product.to + (product.first_row + row) * product.to_stride + block * block_outputs;
-      for (int i = 0; i < block_panels; ++i, to += lanes) store(to, result(sums[row][i] + bias[i], to));
+      for (int i = 0; i < block_panels; ++i, to += lanes)
+        store(to, result(sums[row][i] + bias[i], to));
     }
   };
   switch (product.then) {

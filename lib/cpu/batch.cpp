@@ -262,9 +262,10 @@ void Batch::attend(const Phase& phase, int tile, int thread) {
 void Batch::score_targets(const Phase& phase, int tile, int /*thread*/) {
   const int row = phase.rows.first + tile;
   if (rows_[row].want != Want::score) return;
-  const auto score =
-      kernels_.score(layout_.logits.row(tile), layout_.logits.width, rows_[row].target);
-  scores_[row] = {score.logprob, score.rank};
+  const float* logits = layout_.logits.row(tile);
+  const Token target = rows_[row].target;
+  const auto [normaliser, rank] = kernels_.score(logits, layout_.logits.width, target);
+  scores_[row] = {static_cast<float>(logits[target] - normaliser), rank};
 }
 
 std::span<float> Batch::logits(int row) const noexcept {

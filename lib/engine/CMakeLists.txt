@@ -1,3 +1,4 @@
 target_sources(gpt2 PRIVATE
-  engine.cpp job.cpp job_queue.cpp open.cpp page_pool.cpp planner.cpp runtime.cpp sampler.cpp
-  scheduler.cpp stop_filter.cpp)
+  engine.cpp generation.cpp generator.cpp job_queue.cpp language.cpp open.cpp page_pool.cpp
+  penalties.cpp planner.cpp runtime.cpp sampler.cpp scheduler.cpp scorer.cpp scoring.cpp
+  stop_filter.cpp)

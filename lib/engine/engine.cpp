@@ -81,7 +81,8 @@ Result<Scores> Engine::score(ScoreRequest request) noexcept {
     const Event& last = step().front();
     if (last.error != nullptr) throw Failure(*last.error);
     if (last.scores == nullptr) fail(ErrorCode::cancelled, "the request was cancelled");
-    return *last.scores;
+    // The engine is done with them, and a long document's are too large to copy for nothing.
+    return std::move(const_cast<Scores&>(*last.scores));
   });
 }
 

@@ -32,13 +32,13 @@ Job* JobQueue::find(RequestId id) const {
   return job != nullptr && job->id == id ? job : nullptr;
 }
 
-int JobQueue::start_sample(Job& job) {
-  if (job.started + 1 == job.samples) std::erase(waiting_, &job);
+int JobQueue::start_part(Job& job) {
+  if (job.started + 1 == job.parts) std::erase(waiting_, &job);
   return job.started++;
 }
 
 void JobQueue::end(Job& job) {
-  if (job.started < job.samples) std::erase(waiting_, &job);
+  if (job.started < job.parts) std::erase(waiting_, &job);
   ended_.push_back(std::move(jobs_[place_of(job.id)]));
   --count_;
 }

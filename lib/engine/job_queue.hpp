@@ -24,10 +24,10 @@ class JobQueue {
   RequestId add(std::unique_ptr<Job> job);
   Job* find(RequestId id) const;
 
-  /// Jobs that have samples still to start, oldest first.
+  /// Jobs that have parts still to start, oldest first.
   std::span<Job* const> waiting() const { return waiting_; }
-  /// Returns the number of the job's next sample.
-  int start_sample(Job& job);
+  /// Returns the number of the job's next part.
+  int start_part(Job& job);
   /// Takes the job out. Events may point into it, so it lives until `free_ended`.
   void end(Job& job);
   void free_ended() { ended_.clear(); }

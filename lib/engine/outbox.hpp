@@ -1,9 +1,10 @@
-// The events of one step, and the text that they point to.
+// The events of one step, and what they point to.
 #pragma once
 
 #include <span>
 
 #include "base/arena.hpp"
+#include "engine/sampler.hpp"
 #include "engine/stop_filter.hpp"
 #include "gpt2/request.hpp"
 #include "text/codec.hpp"
@@ -12,33 +13,42 @@ namespace gpt2::engine {
 
 class Outbox {
  public:
-  static constexpr int max_events = 256;
+  static constexpr std::size_t max_events = 256;
 
   explicit Outbox(Arena& arena)
       : events_(arena.make<Event>(max_events, Use::other)),
-        text_(arena.make<char>(8 * max_event_text, Use::other)) {}
+        text_(arena.make<char>(8 * max_event_text, Use::other)),
+        logprobs_(arena.make<TokenLogprob>(16 * max_event_logprobs, Use::other)) {}
 
   /// For one more event of any size.
-  bool has_room() const { return count_ < max_events && free_text().size() >= max_event_text; }
+  bool has_room() const {
+    return count_ < max_events && free_text().size() >= max_event_text &&
+           free_logprobs().size() >= max_event_logprobs;
+  }
 
-  /// Where the next event's text is to be written.
+  /// Where the next event's parts are to be written.
   std::span<char> free_text() const { return text_.subspan(text_size_); }
+  std::span<TokenLogprob> free_logprobs() const { return logprobs_.subspan(logprob_count_); }
 
   void add(const Event& event) {
     events_[count_++] = event;
     text_size_ += event.text.size();
+    logprob_count_ += event.top_logprobs.size();
   }
 
   std::span<const Event> events() const { return events_.first(count_); }
-  void clear() { count_ = text_size_ = 0; }
+  void clear() { count_ = text_size_ = logprob_count_ = 0; }
 
  private:
   static constexpr std::size_t max_event_text = StopFilter::max_output(text::max_token_bytes);
+  static constexpr std::size_t max_event_logprobs = Sampler::few;
 
   std::span<Event> events_;
   std::span<char> text_;
+  std::span<TokenLogprob> logprobs_;
   std::size_t count_ = 0;
   std::size_t text_size_ = 0;
+  std::size_t logprob_count_ = 0;
 };
 
 }  // namespace gpt2::engine

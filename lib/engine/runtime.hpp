@@ -47,15 +47,13 @@ class Runtime {
   bool end_one_cancelled();
   void admit();
   void deliver(int row, StandardFloats& mode);
-  void deliver_token(Slot slot, const Request& request, std::span<float> logits);
-  void deliver_score(Slot slot, Scoring& scoring, int row, StandardFloats& mode);
-  std::optional<Token> choose(const Sample& sample, const Request& request,
-                              std::span<float> logits);
+  bool is_finite(int row);
+  void record_score(int row, Event& event, StandardFloats& mode);
 
-  Event event_of(const Sample& sample) const;
-  void end(Sample& sample, Event event, Finish finish);
-  void end(Slot slot, const Event& event, Finish finish);
-  void end_in_error(Slot slot, const Error& error);
+  Event event_of(const Part& part, std::optional<Finish> finish) const;
+  void end(Slot slot, const Event& event);
+  void end(Job& job, Event event);
+  void withdraw(Job& job);
 
   Plan plan_;
   Language language_;
@@ -63,18 +61,15 @@ class Runtime {
   Log log_;
   JobQueue jobs_;
   bool cancels_pending_ = false;
-
-  // `step` may not allocate, so its errors are written beforehand.
-  const Error overflow_;
-  const Error no_token_left_;
-  const Error callback_threw_;
+  const StepErrors errors_;
 
   Arena arena_;
   std::unique_ptr<model::Backend> backend_;  ///< After the arena, so that its workers stop first.
   Scheduler scheduler_;
-  Sampler sampler_;
+  Generator generator_;
+  Scorer scorer_;
   Outbox outbox_;
-  std::span<Sample> samples_;
+  std::span<Part> parts_;
 
   std::span<const model::Row> batch_;
   bool computing_ = false;

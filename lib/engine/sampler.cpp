@@ -10,9 +10,6 @@
 namespace gpt2::engine {
 namespace {
 
-/// Up to this top-k, the candidates are gathered in one pass, and all else works on them alone.
-constexpr int few = 256;
-
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
 /// Floats numbered in their own order, so that a bisection ends in 32 steps.
@@ -66,6 +63,10 @@ Distribution Sampler::distribution(std::span<const float> logits, const Request&
   if (request.top_p < 1) {
     const float total = kernels_.tally(logits.data(), weights_.data(), count, -infinity).weight;
     keep_highest(logits, request.top_p * total, [](kernels::Tally tally) { return tally.weight; });
+  }
+  if (request.min_p > 0) {
+    // The likeliest token's weight is 1.
+    for (float& weight : weights_.first(count)) weight *= float(weight >= request.min_p);
   }
   return {tokens, weights_.first(count)};
 }

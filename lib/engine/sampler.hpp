@@ -1,4 +1,4 @@
-// From logits to a token: temperature, top-k and top-p, in transformers' order and meaning.
+// From logits to a token: temperature, top-k, top-p and min-p, in transformers' order and meaning.
 #pragma once
 
 #include <optional>
@@ -21,20 +21,24 @@ struct Distribution {
 
 class Sampler {
  public:
+  /// Up to this top-k, the candidates are gathered in one pass, and all else works on them alone.
+  static constexpr int few = 256;
+
   Sampler(const kernels::Kernels& kernels, int vocabulary, Arena& arena);
 
   /// Logits are finite, or minus infinity for a token that must not come. They are padded to whole
   /// vectors. The result holds until the next call.
   Distribution distribution(std::span<const float> logits, const Request& request);
 
- private:
   struct Candidate {
     float logit;
     Token token;
   };
 
-  /// The highest `count` logits, highest first. Ties go to the lower token.
+  /// From 1 to `few` of the highest logits, highest first. Ties go to the lower token.
   std::span<const Candidate> highest(std::span<const float> logits, int count);
+
+ private:
   template <class Measure>
   void keep_highest(std::span<const float> logits, float enough, Measure measure);
 

@@ -41,12 +41,12 @@ Slot Scheduler::add(const Text& text) {
   std::ranges::copy(text.tokens.first(kept), free->tokens.begin());
   std::ranges::copy(text.tokens.subspan(kept + dropped), free->tokens.subspan(kept).begin());
 
-  const int length = int(text.tokens.size() - dropped) - (text.want == Want::score ? 1 : 0);
+  const int length = static_cast<int>(text.tokens.size() - dropped);
   *free = {.state = State::waiting,
            .tokens = free->tokens,
            .pages = free->pages,
            .window = window,
-           .want = text.want,
+           .targets = text.targets,
            .length = length,
            .first_wanted = length - text.wanted_rows,
            .growth = text.growth};
@@ -105,14 +105,16 @@ void Scheduler::add_rows(Slot slot, int row_limit) {
   Sequence& sequence = sequences_[slot];
   while (sequence.state == State::running && sequence.pending() > 0 && row_count_ < row_limit) {
     const int position = sequence.computed + sequence.planned;
-    const Want want = position < sequence.first_wanted ? Want::nothing : sequence.want;
+    const int wanted = position - sequence.first_wanted;
+    Want want = sequence.targets.empty() ? Want::logits : Want::score;
+    if (wanted < 0) want = Want::nothing;
     if (want == Want::logits && logit_row_count_++ >= logit_rows_) return;
     owners_[row_count_] = slot;
     rows_[row_count_++] = {.token = sequence.tokens[position],
                            .position = position,
                            .pages = sequence.pages.data(),
                            .want = want,
-                           .target = want == Want::score ? sequence.tokens[position + 1] : 0};
+                           .target = want == Want::score ? sequence.targets[wanted] : 0};
     ++sequence.planned;
   }
 }

@@ -17,10 +17,11 @@ using Slot = int;
 /// What to compute.
 struct Text {
   std::span<const Token> tokens;
-  /// With `Want::score`, the last token is only a target, and gets no row.
-  model::Want want = model::Want::logits;
   int wanted_rows = 1;  ///< Counted from the end. The rows before them want nothing.
-  int growth = 0;       ///< Most tokens that will be appended.
+  /// A token to score for each wanted row, valid while the text is in flight. Without any, the
+  /// rows want logits.
+  std::span<const Token> targets = {};
+  int growth = 0;  ///< Most tokens that will be appended.
   int keep = 0;
 };
 
@@ -56,8 +57,8 @@ class Scheduler {
     std::span<Token> tokens;
     std::span<Page> pages;
     Window window;
-    model::Want want = model::Want::nothing;
-    int length = 0;  ///< Tokens in view that get a row.
+    std::span<const Token> targets = {};
+    int length = 0;  ///< Of the tokens in view.
     int first_wanted = 0;
     int growth = 0;
     int held_pages = 0;

@@ -7,7 +7,7 @@ add_executable(make_model make_model.cpp)
 gpt2_test_options(make_model)
 target_link_libraries(make_model PRIVATE gpt2_tiny_model)
 
-target_sources(gpt2_tests PRIVATE data.cpp files.cpp main.cpp)
+target_sources(gpt2_tests PRIVATE data.cpp engines.cpp files.cpp heap.cpp main.cpp)
 target_link_libraries(gpt2_tests PRIVATE gpt2_tiny_model)
 target_compile_definitions(gpt2_tests PRIVATE GPT2_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

@@ -1,0 +1,177 @@
+#include "engine/generator.hpp"
+
+#include <algorithm>
+
+#include "base/units.hpp"
+#include "engine/penalties.hpp"
+#include "engine/random.hpp"
+#include "text/sentence.hpp"
+
+namespace gpt2::engine {
+namespace {
+
+using Turn = Generator::Turn;
+
+bool is_healing(const Turn& turn) {
+  return turn.draft.generated == 0 && turn.generation.healing.tokens > 0;
+}
+
+bool ends_text(const Turn& turn, Token token) {
+  return token == turn.language.last_token && !turn.generation.request.ignore_eos;
+}
+
+/// What a token would add to the text.
+struct Addition {
+  std::string_view spelled;
+  std::string_view fresh;  ///< Its end, without the healed bytes that the prompt already shows.
+  text::Spacing spacing;
+};
+
+Addition addition_of(const Turn& turn, Token token) {
+  Addition addition{.spelled = {}, .fresh = {}, .spacing = turn.draft.spacing};
+  if (ends_text(turn, token)) return addition;
+  const text::Codec& codec = *turn.language.codec;
+  addition.spelled = codec.next_bytes(token, addition.spacing);
+  addition.fresh = is_healing(turn) ? codec.bytes(token).substr(turn.generation.healing.bytes)
+                                    : addition.spelled;
+  return addition;
+}
+
+bool is_allowed(const Turn& turn, Token token) {
+  if (turn.language.codec->bytes(token).empty()) return false;
+  const Addition addition = addition_of(turn, token);
+  Tail before = turn.draft.tail;
+  before.append(addition.spelled.substr(0, addition.spelled.size() - addition.fresh.size()));
+  return !turn.generation.ban.completes(before.view(), addition.fresh);
+}
+
+}  // namespace
+
+void Tail::append(std::string_view bytes) {
+  bytes.remove_prefix(bytes.size() - std::min(bytes.size(), bytes_.size()));
+  const std::size_t kept = std::min(size_, bytes_.size() - bytes.size());
+  std::shift_left(bytes_.begin(), bytes_.begin() + size_, std::ptrdiff_t(size_ - kept));
+  size_ = kept + bytes.copy(bytes_.data() + kept, bytes.size());
+}
+
+Draft::Draft(const Generation& generation, int sample, const text::Codec& codec)
+    : twins(generation.request.distinct ? (1U << sample) - 1 : 0), spacing(generation.spacing) {
+  const std::span<const Token> prompt = generation.request.tokens;
+  for (const Token token : prompt.last(std::min(prompt.size(), text::WordBan::lookback_bytes))) {
+    tail.append(codec.bytes(token));
+  }
+}
+
+Generator::Generator(const kernels::Kernels& kernels, int vocabulary, int context, Arena& arena)
+    : kernels_(kernels),
+      sampler_(kernels, vocabulary, arena),
+      controlled_(arena.make<float>(round_up(vocabulary, kernels::lanes), Use::scratch)),
+      scratch_(arena.make<float>(context, Use::scratch)) {}
+
+void Generator::advance(const Turn& turn, std::span<float> logits, Event& event, Outbox& outbox) {
+  const Request& request = turn.generation.request;
+  Draft& draft = turn.draft;
+  const std::span<const float> own_logits = logits;
+  if (request.logprobs) {
+    logits = controlled_.first(logits.size());
+    std::ranges::copy(own_logits, logits.begin());
+  }
+  if (!apply_controls(turn, logits)) {
+    event.error = &turn.errors.callback_threw;
+    return;
+  }
+  // A vocabulary may be padded with rows that stand for no text.
+  const bool had_twins = draft.twins.any();
+  const auto token = choose(turn, event.sample, logits.first(turn.language.codec->size()));
+
+  Addition addition = token ? addition_of(turn, *token) : Addition{};
+  if (!token && !had_twins) {
+    event.error = &turn.errors.no_token_left;
+  } else if (token && ends_text(turn, *token)) {
+    event.finish = Finish::eos;
+  } else if (!token ||  // The other samples took all that there was.
+             (request.end_at_sentence && draft.generated >= std::max(request.min_tokens, 1) &&
+              text::sentence_ends(draft.tail.view(), addition.fresh))) {
+    event.finish = Finish::stop;
+    addition = {};
+  } else {
+    event.token = token;
+    draft.spacing = addition.spacing;
+    draft.tail.append(addition.spelled);
+    if (++draft.generated == request.max_tokens) event.finish = Finish::length;
+    if (request.logprobs) report_logprobs(own_logits, *request.logprobs, event, outbox);
+  }
+
+  const bool last = event.finish || event.error != nullptr;
+  const auto [text, stopped] =
+      draft.filter.push(addition.fresh, request.stop, last, outbox.free_text());
+  event.text = text;
+  if (stopped) event.finish = Finish::stop;
+}
+
+bool Generator::apply_controls(const Turn& turn, std::span<float> logits) {
+  const Request& request = turn.generation.request;
+  apply_penalties(request, turn.in_view, logits, scratch_);
+  if (turn.language.last_token && turn.draft.generated < request.min_tokens) {
+    logits[*turn.language.last_token] = never;
+  }
+  if (request.on_logits) {
+    try {
+      turn.mode.as_host([&] { request.on_logits(turn.in_view, logits); });
+    } catch (...) {
+      return false;
+    }
+    // Infinity forces a token, and NaN rules one out.
+    for (float& logit : logits) logit = logit > never ? std::min(logit, 1e30F) : never;
+  }
+  if (is_healing(turn)) allow_only(turn.generation.healing.candidates, logits);
+  return true;
+}
+
+/// Twins have the same logits, so a sample can work out what they drew, wherever and whenever they
+/// run, and take something else.
+std::optional<Token> Generator::choose(const Turn& turn, int sample, std::span<float> logits) {
+  const auto adds_nothing = [&](std::optional<Token> token) {
+    return token && is_healing(turn) && addition_of(turn, *token).fresh.empty();
+  };
+  auto& twins = turn.draft.twins;
+  for (int twin = 0; twin < max_distinct_samples; ++twin) {
+    if (!twins[twin]) continue;
+    const std::optional<Token> taken = draw(turn, twin, logits);
+    twins[twin] = adds_nothing(taken);
+    if (taken && !twins[twin]) logits[*taken] = never;
+  }
+  const std::optional<Token> token = draw(turn, sample, logits);
+  if (!adds_nothing(token)) twins.reset();
+  return token;
+}
+
+/// Tokens that text rules forbid are found by drawing them: checking all would cost far more.
+std::optional<Token> Generator::draw(const Turn& turn, int sample, std::span<float> logits) {
+  const Request& request = turn.generation.request;
+  const std::uint64_t length = request.tokens.size() + turn.draft.generated;
+  for (std::uint64_t attempt = 0;; ++attempt) {
+    const double fraction =
+        random_fraction({turn.generation.seed, std::uint64_t(sample), length, attempt});
+    const std::optional<Token> token = sampler_.distribution(logits, request).draw(fraction);
+    if (!token || is_allowed(turn, *token)) return token;
+    logits[*token] = never;
+  }
+}
+
+void Generator::report_logprobs(std::span<const float> logits, int count, Event& event,
+                                Outbox& outbox) {
+  const Token token = event.token.value_or(0);
+  const double normaliser = kernels_.score(logits.data(), int(logits.size()), token).normaliser;
+  event.logprob = static_cast<float>(logits[token] - normaliser);
+  if (count == 0) return;
+
+  const auto highest = sampler_.highest(logits, count);
+  const std::span top = outbox.free_logprobs().first(highest.size());
+  std::ranges::transform(highest, top.begin(), [&](const Sampler::Candidate& candidate) {
+    return TokenLogprob{candidate.token, static_cast<float>(candidate.logit - normaliser)};
+  });
+  event.top_logprobs = top;
+}
+
+}  // namespace gpt2::engine

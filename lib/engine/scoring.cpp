@@ -1,0 +1,164 @@
+#include "engine/scoring.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "base/units.hpp"
+#include "text/utf8.hpp"
+#include "text/words.hpp"
+
+namespace gpt2::engine {
+namespace {
+
+constexpr float no_score = std::numeric_limits<float>::quiet_NaN();
+
+/// The continuation's tokens as they are in the whole text, unless a token there spans the joint.
+std::vector<Token> continuation_tokens(const ScoreRequest& request, std::span<const Token> context,
+                                       const Language& language) {
+  if (!context.empty() && request.tokens.empty()) {
+    const auto whole =
+        language.tokens_of(request.context + request.text, {}, request.special_tokens);
+    if (whole.size() > context.size() &&
+        std::equal(context.begin(), context.end(), whole.begin())) {
+      return {whole.begin() + std::ssize(context), whole.end()};
+    }
+  }
+  return language.tokens_of(request.text, request.tokens, request.special_tokens);
+}
+
+void spell(Scores& scores, std::size_t unspelled, const text::Codec& codec) {
+  scores.offsets.assign(unspelled + 1, 0);
+  text::Spacing spacing;
+  for (const Token token : std::span(scores.tokens).subspan(unspelled)) {
+    scores.text += codec.next_bytes(token, spacing);
+    scores.offsets.push_back(scores.text.size());
+  }
+}
+
+std::size_t skip(std::string_view text, std::size_t at, bool spaces) {
+  while (at < text.size()) {
+    const text::Character next = text::first_character(text.substr(at));
+    if (text::is_space(next.code) != spaces) break;
+    at += next.size;
+  }
+  return at;
+}
+
+/// A token belongs to the first word that ends after it starts.
+void find_words(Scores& scores, std::size_t token) {
+  const std::string_view text = scores.text;
+  for (std::size_t start = skip(text, 0, true); start < text.size();) {
+    const std::size_t end = skip(text, start, false);
+    const std::size_t first = token;
+    while (token < scores.tokens.size() && scores.offsets[token] < end) ++token;
+    scores.words.push_back({start, end - start, first, token - first});
+    start = skip(text, end, true);
+  }
+}
+
+}  // namespace
+
+Scoring::Scoring(ScoreRequest request, const Language& language)
+    : on_logits(std::move(request.on_logits)),
+      context_(language.context),
+      stride_(request.stride > 0 ? request.stride : divide_up(language.context, 2)) {
+  require(request.stride >= 0 && request.stride <= language.context, "stride", request.stride,
+          fmt::format("from 1 to the context, {}", language.context));
+
+  std::vector<Token>& tokens = scores.tokens;
+  tokens = language.tokens_of(request.context, {}, request.special_tokens);
+  const std::vector<Token> continuation = continuation_tokens(request, tokens, language);
+  if (request.bos) tokens.insert(tokens.begin(), language.required_first_token());
+  first_scored_ = std::max<std::size_t>(tokens.size(), 1);
+  tokens.insert(tokens.end(), continuation.begin(), continuation.end());
+  if (on_logits && tokens.size() > context_) {
+    fail(ErrorCode::invalid_input,
+         "logits are given for a text within one context, {} tokens, and this has {}; split it",
+         context_, tokens.size());
+  }
+  if (wants(first_scored_) && !on_logits) {
+    first_window_ = window_of(first_scored_);
+    last_window_ = window_of(tokens.size() - (request.word_boundary_correction ? 0 : 1));
+  }
+
+  scores.logprobs.assign(tokens.size(), no_score);
+  scores.ranks.assign(tokens.size(), 0);
+  spell(scores, request.bos ? 1 : 0, *language.codec);
+  if (request.words || request.word_boundary_correction) find_words(scores, request.bos ? 1 : 0);
+  if (request.word_boundary_correction) {
+    boundaries.resize(tokens.size());
+    for (const Token token : tokens) {
+      starts_word_.push_back(language.codec->bytes(token).starts_with(' '));
+    }
+  }
+}
+
+/// A window cannot score its own first token. Where windows do not overlap, the one before does.
+std::size_t Scoring::first_target(std::size_t window) const {
+  return window == 0 ? 1 : std::max(window * stride_ + 1, (window - 1) * stride_ + context_);
+}
+
+int Scoring::window_of(std::size_t target) const {
+  return target < first_target(1) ? 0 : static_cast<int>((target - first_target(1)) / stride_) + 1;
+}
+
+Text Scoring::window_text(int window) const {
+  const std::span<const Token> tokens = scores.tokens;
+  const std::size_t number = first_window_ + window;
+  // What follows the last token is no target, but the callback and the correction need it.
+  const bool wants_logits = on_logits || !boundaries.empty();
+  const std::size_t first = std::max(first_target(number), on_logits ? 1 : first_scored_);
+  const std::size_t end =
+      on_logits ? tokens.size() + 1
+                : std::min(first_target(number + 1), tokens.size() + (wants_logits ? 1 : 0));
+  if (first >= end || (!on_logits && !wants(first_scored_))) return {};
+
+  const std::size_t start = window_start(window);
+  return {.tokens = tokens.subspan(start, end - 1 - start),
+          .wanted_rows = static_cast<int>(end - first),
+          .targets = wants_logits ? tokens.first(0) : tokens.subspan(first, end - first)};
+}
+
+void Scoring::add_up() {
+  for (std::size_t i = first_scored_; wants(i); ++i) {
+    scores.logprob += scores.logprobs[i];
+    ++scores.scored;
+  }
+  scores.greedy = scores.scored > 0 && std::ranges::max(scores.ranks) == 1;
+  scores.perplexity =
+      scores.scored > 0 ? std::exp(-scores.logprob / double(scores.scored)) : no_score;
+  for (Word& word : scores.words) word.surprisal_bits = surprisal_bits(word);
+}
+
+double Scoring::surprisal_bits(const Word& word) const {
+  if (word.tokens == 0 || !wants(word.first_token)) return no_score;
+  const std::size_t end = word.first_token + word.tokens;
+  double logprob = 0;
+  for (std::size_t i = word.first_token; i < end; ++i) logprob += scores.logprobs[i];
+  if (!boundaries.empty()) {
+    // A word's tokens pay for the news that the word before has ended, and not for their own end.
+    const Boundary& before = boundaries[word.first_token - 1];
+    logprob += boundaries[end - 1].word_ends;
+    logprob -= starts_word_[word.first_token] ? before.word_ends : before.word_goes_on;
+  }
+  return -logprob / std::numbers::ln2;
+}
+
+std::string_view fault_at_joint(std::string_view context, std::string_view continuation) {
+  if (context.empty() || continuation.empty()) return {};
+  if (context.ends_with(' ')) {
+    return "a context ends in a space. GPT-2's words begin with theirs, so move it to the start of "
+           "the continuation";
+  }
+  const char32_t first = text::first_character(continuation).code;
+  if (!text::is_space(text::last_character(context).code) && first < 0x3000 &&
+      text::is_word_character(first)) {
+    return "a continuation does not start with a space, so it is scored as the rest of the "
+           "context's last word";
+  }
+  return {};
+}
+
+}  // namespace gpt2::engine
