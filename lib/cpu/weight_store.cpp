@@ -23,7 +23,9 @@ int padded_outputs(const model::Matrix& matrix) {
   return round_up(matrix.outputs(), kernels::block_outputs);
 }
 
-kernels::Matrix layout_of(int inputs, Precision precision, bool has_exact_columns) {
+}  // namespace
+
+kernels::Matrix matrix_layout(int inputs, Precision precision, bool has_exact_columns) {
   constexpr std::size_t half_vector = lanes * sizeof(std::uint16_t);
   kernels::Matrix layout{};
   layout.groups = divide_up(inputs, group_inputs);
@@ -39,8 +41,6 @@ kernels::Matrix layout_of(int inputs, Precision precision, bool has_exact_column
   layout.panel_bytes = layout.groups_offset + weight_bytes * layout.groups * group_inputs * lanes;
   return layout;
 }
-
-}  // namespace
 
 const float* WeightStore::place(const model::Weight& weight, Arena& arena) {
   const auto count =
@@ -58,7 +58,7 @@ kernels::Matrix WeightStore::place(const model::Matrix& matrix, Arena& arena,
     if (placed.source.weight.tensor == matrix.weight.tensor) return placed.to;
   }
   const bool has_exact_columns = outliers_from != nullptr && precision_ == Precision::int8;
-  Packed packed{matrix, layout_of(matrix.inputs(), precision_, has_exact_columns), {}, {}};
+  Packed packed{matrix, matrix_layout(matrix.inputs(), precision_, has_exact_columns), {}, {}};
   if (has_exact_columns) {
     packed.gains = outliers_from->gain;
     packed.exact_columns = arena.take<int>(kernels::exact_inputs, Use::weights);

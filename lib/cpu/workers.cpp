@@ -16,10 +16,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Most waits for a phase are shorter. After this, the tile's thread may be waiting for our core.
-constexpr auto spin_time = 10us;
+/// Longer than a tile takes. Its thread has then been put aside, and may be waiting for our core.
+/// To yield sooner could hand a whole time slice, and so the deadline, to another thread.
+constexpr auto spin_time = 150us;
 /// Long enough to bridge the sampler's work between two tokens. Waking takes about 50 µs.
-constexpr auto awake_time = 300us;
+constexpr auto awake_time = 400us;
 
 }  // namespace
 

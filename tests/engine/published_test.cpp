@@ -1,0 +1,40 @@
+// Greedy continuations of GPT-2 124M that others have published: transformers' tests, and picoGPT.
+#include "cpu/isa.hpp"
+#include "support/engines.hpp"
+#include "support/test.hpp"
+
+namespace gpt2::test {
+namespace {
+
+TEST_CASE("GPT-2 at f32 gives the published continuations", "[real]") {
+  Engine engine = open(real_model("gpt2"), {.precision = Precision::f32});
+  const auto greedy = [&](const char* prompt, int tokens) {
+    return generate(engine, {.prompt = prompt, .max_tokens = tokens, .temperature = 0});
+  };
+  CHECK(greedy("The dog", 18).tokens == std::vector<Token>{373, 1043, 287, 257, 2214, 1474, 262,
+                                                           16246, 286, 2688, 290, 2688, 27262, 13,
+                                                           198, 198, 464, 3290});
+  CHECK(greedy("Hello, my dog is a little", 13).text ==
+        " bit of a mess. I'm not sure if he's going");
+  CHECK(greedy("Today, I", 14).text == "'m going to be doing a lot of research on this. I");
+  CHECK(greedy("Alan Turing theorized that computers would one day become", 8).text ==
+        " the most powerful machines on the planet.");
+}
+
+TEST_CASE("GPT-2's logits have the same bits on every instruction set", "[real]") {
+  const auto model = real_model("gpt2");
+  const auto precision = GENERATE(Precision::int8, Precision::f16, Precision::f32);
+  Logits first;
+  for (const kernels::Kernels* kernels : cpu::usable_kernels()) {
+    const ForcedIsa isa(kernels->name);
+    Engine engine = open(model, {.context = 32, .precision = precision});
+    const Logits logits = logits_of(engine, random_tokens(18, 1, 50257));
+    if (first.empty()) first = logits;
+    const bool same = logits == first;  // Too long to print.
+    CAPTURE(kernels->name, precision);
+    CHECK(same);
+  }
+}
+
+}  // namespace
+}  // namespace gpt2::test

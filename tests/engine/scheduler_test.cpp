@@ -1,0 +1,207 @@
+// The scheduler without a model. The cache here holds tokens, so each row can check what it sees.
+#include "engine/scheduler.hpp"
+
+#include <map>
+#include <random>
+
+#include "support/engines.hpp"
+#include "support/test.hpp"
+
+namespace gpt2::test {
+namespace {
+
+using engine::Slot;
+using engine::Window;
+using model::page_positions;
+using model::Row;
+using model::Want;
+
+constexpr model::Capacity roomy = {
+    .context = 1024, .sequences = 4, .rows = 96, .logit_rows = 4, .pages = 256};
+
+std::vector<Token> in_view(std::vector<Token> text, Window window) {
+  const auto dropped = window.dropped(std::ssize(text));
+  if (dropped > 0) text.erase(text.begin() + window.keep, text.begin() + window.keep + dropped);
+  return text;
+}
+
+class Bench {
+ public:
+  struct Writer {
+    std::vector<Token> text;
+    int tokens_left;
+    int keep;
+    int name;
+  };
+
+  explicit Bench(const model::Capacity& capacity)
+      : arena_(MiB(1)),
+        scheduler(capacity, arena_),
+        capacity_(capacity),
+        cache_(capacity.pages * page_positions) {}
+
+  Slot add(std::vector<Token> prompt, int tokens, int keep = 0) {
+    const Slot slot = scheduler.add({.tokens = prompt, .growth = tokens - 1, .keep = keep});
+    writers[slot] = {std::move(prompt), tokens, keep, added_++};
+    return slot;
+  }
+
+  void remove(Slot slot) {
+    scheduler.remove(slot);
+    writers.erase(slot);
+  }
+
+  /// Returns the number of rows.
+  int run_batch(const std::function<void()>& meanwhile = [] {}) {
+    const std::span<const Row> rows = scheduler.plan();
+    REQUIRE(std::ranges::count(rows, Want::logits, &Row::want) <= capacity_.logit_rows);
+    meanwhile();
+    for (const Row& row : rows) cell(row, row.position) = row.token;
+    scheduler.complete();
+    for (int i = 0; i < std::ssize(rows); ++i) {
+      if (rows[i].want == Want::logits && writers.contains(scheduler.owner(i)))
+        write(scheduler.owner(i), rows[i]);
+    }
+    return static_cast<int>(rows.size());
+  }
+
+  int run_all() {
+    int total = 0;
+    for (int rows = run_batch(); rows > 0; rows = run_batch()) total += rows;
+    return total;
+  }
+
+ private:
+  Token& cell(const Row& row, int position) {
+    return cache_.at(row.pages[position / page_positions] * page_positions +
+                     position % page_positions);
+  }
+
+  void write(Slot slot, const Row& row) {
+    Writer& writer = writers.at(slot);
+    std::vector<Token> seen;
+    for (int position = 0; position <= row.position; ++position)
+      seen.push_back(cell(row, position));
+    if (seen != in_view(writer.text, {capacity_.context, writer.keep}))
+      FAIL("a row saw another text");
+    if (--writer.tokens_left == 0) {
+      finished.push_back(writer.name);
+      return remove(slot);
+    }
+    writer.text.push_back(Token(writer.text.size() % 7 == 0 ? writer.name % 2 : 0));
+    scheduler.append(slot, writer.text.back());
+  }
+
+  Arena arena_;
+
+ public:
+  engine::Scheduler scheduler;
+  std::map<Slot, Writer> writers;
+  std::vector<int> finished;
+
+ private:
+  model::Capacity capacity_;
+  std::vector<Token> cache_;
+  int added_ = 0;
+};
+
+TEST_CASE("a window keeps its start, and moves by half of the rest") {
+  const Window window{.context = 1024, .keep = 24};
+  CHECK(window.dropped(1024) == 0);
+  CHECK(window.dropped(1025) == 500);
+  CHECK(window.dropped(1524) == 500);
+  CHECK(window.dropped(1525) == 1000);
+  CHECK(Window{.context = 8, .keep = 7}.dropped(20) == 12);
+}
+
+TEST_CASE("under random arrivals and removals each row sees its own text, and no page is lost") {
+  const unsigned seed = GENERATE(range(0U, 30U));
+  std::mt19937 random(seed);
+  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+  const int context = 1 + below(100);
+  const int sequences = 1 + below(6);
+  const model::Capacity capacity{context, sequences, sequences + below(50), sequences,
+                                 divide_up(context, page_positions) + below(12)};
+  Bench bench(capacity);
+  const auto remove_one = [&] {
+    if (bench.writers.empty() || below(12) > 0) return;
+    bench.remove(std::next(bench.writers.begin(), below(int(bench.writers.size())))->first);
+  };
+
+  for (int turn = 0; turn < 400; ++turn) {
+    if (bench.scheduler.has_room() && below(3) == 0) {
+      // Few openings, so that many texts start alike.
+      auto prompt = random_tokens(1 + below(150), below(3));
+      prompt[below(int(prompt.size()))] = below(2);
+      bench.add(prompt, 1 + below(80), below(context));
+    }
+    remove_one();
+    const bool has_work = !bench.writers.empty();
+    REQUIRE((bench.run_batch(remove_one) > 0) == has_work);
+  }
+  bench.run_all();
+  CHECK(bench.writers.empty());
+  CHECK(bench.scheduler.unheld_pages() == capacity.pages);
+}
+
+TEST_CASE("samples of one prompt compute its full pages once") {
+  Bench bench(roomy);
+  for (int sample = 0; sample < 4; ++sample) bench.add(random_tokens(513, 1), 1);
+  CHECK(bench.run_all() == 513 + 3);
+}
+
+TEST_CASE("a repeated start recomputes at most one page, even if it was removed halfway") {
+  model::Capacity one = roomy;
+  one.pages = 64;
+  Bench bench(one);
+  const Slot slot = bench.add(random_tokens(512, 1), 5000);
+  int rows = bench.run_batch();
+  rows += bench.run_batch([&] { bench.remove(slot); });
+  bench.add(random_tokens(512, 1), 1);
+  CHECK(rows + bench.run_all() == 512);
+
+  bench.add(random_tokens(512, 1), 1);
+  CHECK(bench.run_all() == page_positions);
+}
+
+TEST_CASE("the text that was used longest ago is forgotten first, from its end") {
+  Bench bench({.context = 65, .sequences = 1, .rows = 96, .logit_rows = 1, .pages = 11});
+  const auto rows_for = [&](unsigned text) {
+    bench.add(random_tokens(65, text), 1);
+    return bench.run_all();
+  };
+  CHECK(rows_for(1) == 65);
+  CHECK(rows_for(2) == 65);
+  CHECK(rows_for(1) == 1);
+  CHECK(rows_for(3) == 65);
+  CHECK(rows_for(1) == 1);
+  CHECK(rows_for(2) == 33);
+}
+
+TEST_CASE("a long prompt stalls neither a running text nor a short prompt") {
+  Bench bench(roomy);
+  const Slot running = bench.add({1}, 100);
+  bench.run_batch();
+  bench.add(random_tokens(1000, 1), 1);
+  bench.add(random_tokens(10, 2), 1);
+  for (std::size_t length = 3; length < 10; ++length) {
+    CHECK(bench.run_batch() < 64);
+    CHECK(bench.writers.at(running).text.size() == length);
+    CHECK(bench.finished == std::vector{2});
+  }
+}
+
+TEST_CASE("a stream of small texts does not starve a large one") {
+  Bench bench({.context = 64, .sequences = 3, .rows = 64, .logit_rows = 3, .pages = 4});
+  bench.add({1}, 10);
+  bench.run_batch();
+  bench.add(random_tokens(64, 1), 1);
+  for (int turn = 0; turn < 12; ++turn) {
+    if (bench.scheduler.has_room()) bench.add({2}, 10);
+    bench.run_batch();
+  }
+  CHECK(bench.finished == std::vector{0, 1});
+}
+
+}  // namespace
+}  // namespace gpt2::test

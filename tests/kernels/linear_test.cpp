@@ -1,0 +1,191 @@
+
+#include "base/units.hpp"
+#include "cpu/isa.hpp"
+#include "cpu/weight_store.hpp"
+#include "kernels/numbers.hpp"
+#include "reference/operations.hpp"
+#include "support/test.hpp"
+
+namespace gpt2::test {
+namespace {
+
+using kernels::group_inputs;
+using kernels::Kernels;
+using kernels::Then;
+using reference::widen;
+
+/// A packed matrix, with all that it takes to multiply by it.
+class Layer {
+ public:
+  Layer(const Kernels& kernels, Precision precision, int inputs, const std::vector<float>& weights,
+        std::vector<int> exact_columns = {})
+      : kernels_(kernels),
+        inputs_(inputs),
+        outputs_(int(weights.size()) / inputs),
+        in_stride_(round_up(inputs, group_inputs)),
+        out_stride_(round_up(outputs_, kernels::block_outputs)),
+        exact_columns_(std::move(exact_columns)),
+        matrix_(cpu::matrix_layout(inputs, precision, !exact_columns_.empty())),
+        panels_(matrix_.panel_bytes * out_stride_ / kernels::lanes) {
+    matrix_.panels = panels_.data();
+    if (!exact_columns_.empty()) {
+      exact_columns_.resize(kernels::exact_inputs, -1);
+      matrix_.exact_columns = exact_columns_.data();
+    }
+    std::vector<float> padded = spread(weights, outputs_, out_stride_, 0);
+    padded.resize(std::size_t(in_stride_) * out_stride_);
+    for (int output = 0; output < out_stride_; output += kernels::lanes) {
+      for (int group = 0; group < matrix_.groups; ++group) {
+        kernels.pack(matrix_, output / kernels::lanes, group,
+                     &padded[group * group_inputs * out_stride_ + output], out_stride_);
+      }
+    }
+  }
+
+  void set_norm(const std::vector<float>& gain, const std::vector<float>& bias) {
+    gain_ = spread(gain, inputs_, in_stride_);
+    shift_ = spread(bias, inputs_, in_stride_);
+  }
+
+  /// The outputs start as ones.
+  std::vector<float> apply(const std::vector<float>& x, const std::vector<float>& bias,
+                           Then then = Then::store) const {
+    const int rows = int(x.size()) / inputs_;
+    const std::vector<float> from = spread(x, inputs_, in_stride_);
+    std::vector<float> floats(from.size());
+    std::vector<kernels::QuantizedGroup> quantized(std::size_t(rows) * matrix_.groups);
+    std::vector<float> exact(std::size_t(rows) * kernels::exact_inputs, poison);
+    const kernels::Inputs inputs{rows, floats.data(), quantized.data(), exact.data()};
+    const kernels::Norm norm{gain_.empty() ? nullptr : gain_.data(), shift_.data(), 1e-5F};
+    for (int row = 0; row < rows; ++row) {
+      kernels_.prepare(matrix_, norm, &from[row * in_stride_], inputs_, inputs, row);
+    }
+    std::vector<float> to(std::size_t(rows) * out_stride_, 1);
+    kernels_.multiply(
+        matrix_, inputs,
+        {0, rows, 0, out_stride_ / kernels::block_outputs,
+         spread(bias, outputs_, out_stride_).data(), then, to.data(), std::size_t(out_stride_)});
+    return squeeze(to, outputs_, out_stride_);
+  }
+
+  /// [outputs][inputs]
+  std::vector<float> unpacked() const {
+    std::vector<float> rows(std::size_t(outputs_) * in_stride_);
+    for (int i = 0; i < outputs_; ++i) kernels_.unpack(matrix_, i, &rows[i * in_stride_]);
+    return squeeze(rows, inputs_, in_stride_);
+  }
+
+ private:
+  const Kernels& kernels_;
+  int inputs_;
+  int outputs_;
+  int in_stride_;
+  int out_stride_;
+  std::vector<int> exact_columns_;
+  kernels::Matrix matrix_;
+  std::vector<std::byte> panels_;
+  std::vector<float> gain_;
+  std::vector<float> shift_;
+};
+
+double tolerance(Precision precision) {
+  return precision == Precision::int8 ? 2.5e-2 : precision == Precision::f16 ? 1e-3 : 2e-6;
+}
+
+TEST_CASE("a linear layer agrees with the reference, in the same bits on every instruction set") {
+  const auto precision = GENERATE(Precision::int8, Precision::f16, Precision::f32);
+  const int inputs = GENERATE(3, 39, 128, 300);
+  const int rows = GENERATE(1, 2, 3, 5, 13);
+  const int outputs = 70;
+  const auto weights = random_floats(inputs * outputs, 1);
+  const auto bias = random_floats(outputs, 2);
+  const auto gain = random_floats(inputs, 3, 2);
+  const auto shift = random_floats(inputs, 4);
+  const auto x = random_floats(rows * inputs, 5, 10);
+  const auto expected =
+      reference::add(reference::linear(reference::layer_norm(widen(x), widen(gain), widen(shift)),
+                                       widen(weights), widen(bias)),
+                     reference::Values(rows * outputs, 1));
+
+  std::vector<float> first;
+  for (const Kernels* kernels : cpu::usable_kernels()) {
+    CAPTURE(kernels->name, precision, inputs, rows);
+    Layer layer(*kernels, precision, inputs, weights);
+    layer.set_norm(gain, shift);
+    const auto actual = layer.apply(x, bias, Then::add);
+    CHECK(relative_error(actual, expected) < tolerance(precision));
+    if (first.empty()) first = actual;
+    CHECK(actual == first);
+
+    const auto alone = layer.apply({x.end() - inputs, x.end()}, bias, Then::add);
+    CHECK(std::equal(alone.begin(), alone.end(), actual.end() - outputs));
+  }
+}
+
+TEST_CASE("an embedding comes back out of its packed matrix") {
+  const auto precision = GENERATE(Precision::int8, Precision::f16, Precision::f32);
+  const auto weights = random_floats(150 * 21, 1);
+  const std::vector<int> exact =
+      precision == Precision::int8 ? std::vector{140, 3} : std::vector<int>{};
+  for (const Kernels* kernels : cpu::usable_kernels()) {
+    CHECK(relative_error(Layer(*kernels, precision, 150, weights, exact).unpacked(),
+                         reference::transpose(widen(weights), 21)) < tolerance(precision));
+  }
+}
+
+TEST_CASE("an outlier in an exact column does not spoil an int8 product") {
+  auto weights = random_floats(200 * 64, 1);
+  auto x = random_floats(200, 2);
+  x[150] = 1024;
+  std::fill_n(&weights[150 * 64], 64, 0x1p-10F);
+  const std::vector<float> bias(64);
+  const auto expected = reference::linear(widen(x), widen(weights), widen(bias));
+  for (const Kernels* kernels : cpu::usable_kernels()) {
+    CHECK(relative_error(Layer(*kernels, Precision::int8, 200, weights).apply(x, bias), expected) >
+          0.1);
+    CHECK(relative_error(Layer(*kernels, Precision::int8, 200, weights, {150}).apply(x, bias),
+                         expected) < 0.02);
+  }
+}
+
+TEST_CASE("the largest int8 weights and inputs do not saturate") {
+  // A group with one value rotates into one with all its values at the same extreme.
+  const float sign = GENERATE(1.F, -1.F);
+  const int place = GENERATE(0, 1);
+  std::vector<float> weights(group_inputs);
+  weights[place] = 1;
+  std::vector<float> x(group_inputs);
+  x[place] = sign;
+  for (const Kernels* kernels : cpu::usable_kernels()) {
+    const auto product = Layer(*kernels, Precision::int8, group_inputs, weights).apply(x, {0});
+    CHECK(product[0] == Catch::Approx(sign).epsilon(0.01));
+  }
+}
+
+TEST_CASE("activations are as exact as f32 allows, far into their tails") {
+  struct Activation {
+    Then then;
+    double (*exact)(double);
+  };
+  std::vector<float> x = random_floats(4000, 1, 8);
+  x.insert(x.end(), {0, -1e-20F, 30, -30, 3000, -3000, 1e15F, -1e15F});
+  for (const auto [then, exact] : {Activation{Then::gelu_tanh, reference::gelu_tanh},
+                                   Activation{Then::gelu_erf, reference::gelu_exact},
+                                   Activation{Then::relu, reference::relu}}) {
+    std::vector<float> first;
+    for (const Kernels* kernels : cpu::usable_kernels()) {
+      const auto actual =
+          Layer(*kernels, Precision::f32, 1, x).apply({1}, std::vector<float>(x.size()), then);
+      std::size_t wrong = 0;
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        wrong += std::size_t(!(std::abs(actual[i] - exact(x[i])) <= 4e-7 * std::abs(x[i])));
+      }
+      CHECK(wrong == 0);
+      if (first.empty()) first = actual;
+      CHECK(actual == first);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gpt2::test

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <random>
+#include <vector>
+
+namespace gpt2::test {
+
+/// Kernels may read their padding, but must not let it into a result.
+constexpr float poison = std::numeric_limits<float>::quiet_NaN();
+
+/// From `-limit` to `limit`.
+inline std::vector<float> random_floats(std::size_t count, unsigned seed, float limit = 1) {
+  std::mt19937 random(seed);
+  std::vector<float> values(count);
+  for (float& value : values) value = limit * (float(random() >> 8U) * 0x1p-23F - 1);
+  return values;
+}
+
+/// Rows of `width`, laid `stride` apart.
+inline std::vector<float> spread(const std::vector<float>& values, int width, int stride,
+                                 float padding = poison) {
+  std::vector<float> rows(values.size() / width * stride, padding);
+  for (std::size_t i = 0; i < values.size(); ++i) rows[i / width * stride + i % width] = values[i];
+  return rows;
+}
+
+inline std::vector<float> squeeze(const std::vector<float>& rows, int width, int stride) {
+  std::vector<float> values(rows.size() / stride * width);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = rows[i / width * stride + i % width];
+  return values;
+}
+
+/// The largest difference, as a share of the largest expected value. Infinite if any is NaN.
+template <class Expected>
+double relative_error(const std::vector<float>& actual, const std::vector<Expected>& expected) {
+  double error = actual.size() == expected.size() ? 0 : INFINITY;
+  double largest = 0;
+  for (std::size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
+    error = std::max(error,
+                     std::isnan(actual[i]) ? INFINITY : std::abs(double(actual[i]) - expected[i]));
+    largest = std::max<double>(largest, std::abs(expected[i]));
+  }
+  return error / largest;
+}
+
+}  // namespace gpt2::test
