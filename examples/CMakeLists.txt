@@ -2,6 +2,7 @@ add_library(gpt2_cli STATIC
   common/batch_file.cpp
   common/command_line.cpp
   common/console.cpp
+  common/delimited.cpp
   common/find_model.cpp
   common/format.cpp
   common/hub/cache.cpp
@@ -25,6 +26,8 @@ add_library(gpt2_cli STATIC
   common/runner.cpp
   common/setting.cpp
   common/signals.cpp
+  common/table.cpp
+  common/table_header.cpp
   common/text_file.cpp
   common/utf8.cpp)
 gpt2_compile_options(gpt2_cli)
@@ -39,6 +42,9 @@ foreach(program generate score tokenize bench)
   target_link_libraries(${program} PRIVATE gpt2_cli)
 endforeach()
 
+target_sources(generate PRIVATE
+  generate/keyboard.cpp generate/story.cpp generate/story_file.cpp generate/writing_loop.cpp)
+target_sources(score PRIVATE score/hidden_text.cpp score/shading.cpp score/tables.cpp)
 target_sources(bench PRIVATE bench/machine.cpp bench/probes.cpp bench/report.cpp bench/workload.cpp)
 target_link_libraries(bench PRIVATE Threads::Threads)
 # A limit is the machine's, whatever the build type.

@@ -7,6 +7,7 @@
 #include "common/open_engine.hpp"
 #include "common/request_settings.hpp"
 #include "common/runner.hpp"
+#include "generate/writing_loop.hpp"
 
 namespace cli {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 constexpr const char* examples =
     R"(  generate --prompt "The lighthouse keeper"
   generate --prompt "Dear diary," --samples 4 --seed 7 --stop $'\n'
+  generate --interactive --story draft.txt --min-tokens 20 --end-at-sentence
   generate --model gpt2-xl --memory 2G --dry-run
   echo '{"prompt": "Once", "max_tokens": 20, "id": "a"}' | generate --input - --json)";
 
@@ -22,6 +24,8 @@ struct Flags {
   std::optional<std::string> prompt;
   std::optional<std::string> prompt_file;
   std::optional<std::string> input;
+  bool interactive = false;
+  std::optional<std::string> story;
   EngineFlags engine;
 };
 
@@ -46,6 +50,20 @@ void add_openai_spellings(CommandLine& command_line, gpt2::Request& request) {
                    });
 }
 
+void check_flags(const Flags& flags) {
+  if (flags.story && !flags.interactive) {
+    fail(ErrorCode::invalid_input, "--story needs --interactive");
+  }
+  if (flags.interactive &&
+      (flags.input || flags.engine.json || flags.request.samples > 1 || flags.prompt_file == "-")) {
+    fail(ErrorCode::invalid_input, "--interactive writes one story from the keyboard; leave out ",
+         "--input, --json, --samples and --prompt-file -");
+  }
+  if (flags.request.logprobs && !flags.engine.json) {
+    fail(ErrorCode::invalid_input, "--logprobs are written only as JSON; add --json");
+  }
+}
+
 Flags parse_flags(Arguments arguments) {
   Flags flags;
   CommandLine command_line("Continues a text with GPT-2.", examples);
@@ -54,6 +72,8 @@ Flags parse_flags(Arguments arguments) {
       {"prompt", &flags.prompt, "TEXT", "The text to continue"},
       {"prompt-file", &flags.prompt_file, "FILE|-", "The same from a file, less its last newline"},
       {"input", &flags.input, "FILE|-", "JSON Lines: prompt or tokens, id, and sampling flags"},
+      {"interactive", &flags.interactive, "", "Take turns with the model at writing a story"},
+      {"story", &flags.story, "FILE", "The story to go on with and save (default: story-N.txt)"},
   });
   command_line.exclusive({"prompt", "prompt-file", "input"});
   command_line.section("Sampling (in --input, keys with underscores)");
@@ -61,6 +81,7 @@ Flags parse_flags(Arguments arguments) {
   flags.engine.add_to(command_line);
   add_openai_spellings(command_line, flags.request);
   command_line.parse(arguments);
+  check_flags(flags);
   return flags;
 }
 
@@ -89,19 +110,33 @@ void choose_seed(gpt2::Request& request) {
   say(Level::info, concat("--seed ", *request.seed, " replays this run"));
 }
 
-void generate_one(const Flags& flags) {
+gpt2::Request with_prompt(const Flags& flags) {
   gpt2::Request request = flags.request;
   request.prompt = flags.prompt_file ? read_text(*flags.prompt_file) : flags.prompt.value_or("");
   if (flags.prompt_file && request.prompt.empty()) {
     say(Level::warning, "the prompt file is empty, so the sample is unconditional");
   }
+  return request;
+}
+
+void generate_story(const Flags& flags) {
+  gpt2::Request request = with_prompt(flags);
+  StoryFile file(flags.story);
+  gpt2::Engine engine = open_engine(find_model(flags.engine), flags.engine, 1);
+  choose_seed(request);
+  write_together(engine, request, file);
+}
+
+void generate_one(const Flags& flags) {
+  gpt2::Request request = with_prompt(flags);
   gpt2::Engine engine = open_engine(find_model(flags.engine), flags.engine, request.samples);
   choose_seed(request);
 
   const auto banner = request.samples > 1 ? std::optional<std::uint64_t>(1) : std::nullopt;
   const bool json = flags.engine.json;
   Runner(engine, json)
-      .run({request, json ? samples_as_json({}) : samples_as_text(request.prompt, banner)});
+      .run(
+          {request, json ? samples_as_json({}, request) : samples_as_text(request.prompt, banner)});
 }
 
 void generate_batch(const Flags& flags, BatchFile file) {
@@ -118,7 +153,7 @@ void generate_batch(const Flags& flags, BatchFile file) {
   std::uint64_t banner = 1;
   Runner(engine, flags.engine.json).run(file, [&](const Entry& entry) -> Job {
     const gpt2::Request request = read_request(entry, defaults);
-    if (flags.engine.json) return {request, samples_as_json(entry.label)};
+    if (flags.engine.json) return {request, samples_as_json(entry.label, request)};
     const std::string prompt = request.prompt + take(engine.tokenizer().decode(request.tokens));
     const std::uint64_t first_banner = banner;
     banner += static_cast<std::uint64_t>(request.samples);
@@ -130,6 +165,8 @@ void generate(Arguments arguments) {
   const Flags flags = parse_flags(arguments);
   if (flags.input) {
     generate_batch(flags, BatchFile(*flags.input, BatchFile::Lines::json));
+  } else if (flags.interactive) {
+    generate_story(flags);
   } else {
     generate_one(flags);
   }

@@ -45,13 +45,22 @@ bool Entry::has(const std::string& key) const {
   return fields && fields->contains(key) && !fields->at(key).is_null();
 }
 
-BatchFile::BatchFile(const std::string& path, Lines lines) : file_(path), lines_(lines) {
+BatchFile::BatchFile(const std::string& path, Lines lines, const std::optional<std::string>& column)
+    : file_(path), lines_(lines) {
   const std::string extension = lower_case(std::filesystem::path(path).extension().string());
   if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") lines_ = Lines::json;
-  if (extension == ".csv" || extension == ".tsv" || extension == ".xlsx") {
-    fail(ErrorCode::invalid_input, path, " is a table; give JSON Lines",
-         lines == Lines::json ? "" : ", or a text file with a text on each line");
+  if (extension == ".xlsx" || extension == ".xls" || extension == ".ods") {
+    fail(ErrorCode::invalid_input, path, " is a workbook; save its sheet as ",
+         lines == Lines::json ? "JSON Lines" : "CSV UTF-8, and give --column");
   }
+  if (!column && extension != ".csv" && extension != ".tsv") return;
+  if (lines == Lines::json) fail(ErrorCode::invalid_input, path, " is a table; give JSON Lines");
+  table_.emplace(file_, column.value_or(""));
+}
+
+std::span<const std::string> BatchFile::other_columns() const {
+  if (!table_) return {};
+  return table_->other_columns();
 }
 
 std::optional<Entry> BatchFile::next(std::chrono::milliseconds patience) {
@@ -64,7 +73,7 @@ std::optional<Entry> BatchFile::next(std::chrono::milliseconds patience) {
 int BatchFile::count_ahead(int most, const std::function<int(const Entry&)>& weight) {
   int count = 0;
   for (std::size_t seen = 0; count < most; ++seen) {
-    if (seen == ahead_.size() && !read_ahead(a_moment)) return file_.ended() ? count : most;
+    if (seen == ahead_.size() && !read_ahead(a_moment)) return all_read() ? count : most;
     try {
       count += std::clamp(weight(ahead_[seen]), 1, most - count);
     } catch (const Failure&) {
@@ -75,7 +84,7 @@ int BatchFile::count_ahead(int most, const std::function<int(const Entry&)>& wei
 }
 
 bool BatchFile::has_one_entry() {
-  while (ahead_.size() < 2 && !file_.ended()) {
+  while (ahead_.size() < 2 && !all_read()) {
     read_ahead(a_moment);
     check_interrupt();
   }
@@ -83,6 +92,7 @@ bool BatchFile::has_one_entry() {
 }
 
 bool BatchFile::read_ahead(std::chrono::milliseconds patience) {
+  if (table_) return read_row(patience);
   while (const std::optional<std::string> line = file_.read_line(patience)) {
     if (trimmed(*line).empty()) continue;
     Entry& entry = ahead_.emplace_back();
@@ -95,6 +105,17 @@ bool BatchFile::read_ahead(std::chrono::milliseconds patience) {
     return true;
   }
   return false;
+}
+
+bool BatchFile::read_row(std::chrono::milliseconds patience) {
+  std::optional<Table::Record> record = table_->next(patience);
+  if (!record) return false;
+  Entry& entry = ahead_.emplace_back();
+  entry.label = {
+      .index = entries_++, .line_number = record->line_number, .cells = std::move(record->others)};
+  entry.fault = record->fault;
+  if (entry.fault.empty()) entry.fields = std::make_shared<Json>(Json{{"text", record->text}});
+  return true;
 }
 
 void BatchFile::parse(const std::string& line, Entry& entry) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/json.hpp"
+#include "common/table.hpp"
 #include "common/text_file.hpp"
 
 namespace cli {
@@ -19,6 +20,7 @@ struct Label {
   std::size_t index = 0;        ///< Counts the lines that are not blank, from 0.
   std::size_t line_number = 0;  ///< From 1. 0 for a request made of flags.
   std::shared_ptr<const Json> id = {};
+  std::vector<Cell> cells = {};  ///< Of a table's other columns.
 };
 
 /// A line that is not blank.
@@ -42,7 +44,8 @@ class BatchFile {
     json_or_text,
   };
 
-  BatchFile(const std::string& path, Lines lines);
+  /// With a `column` the file is a table, and a row stands for `{"text": cell}`.
+  BatchFile(const std::string& path, Lines lines, const std::optional<std::string>& column = {});
 
   /// Nothing at the end, or if the input is silent for `patience`.
   std::optional<Entry> next(std::chrono::milliseconds patience);
@@ -54,15 +57,20 @@ class BatchFile {
   /// Waits until it is clear whether exactly one entry is left.
   bool has_one_entry();
 
-  bool ended() const { return ahead_.empty() && file_.ended(); }
+  bool ended() const { return ahead_.empty() && all_read(); }
+  /// The names in each label's `cells`.
+  std::span<const std::string> other_columns() const;
   /// From 0 to 1, where the file's size is known.
   std::optional<double> share_read() const { return file_.share_read(); }
 
  private:
+  bool all_read() const { return table_ ? table_->ended() : file_.ended(); }
   bool read_ahead(std::chrono::milliseconds patience);
+  bool read_row(std::chrono::milliseconds patience);
   void parse(const std::string& line, Entry& entry);
 
   TextFile file_;
+  std::optional<Table> table_;
   Lines lines_;
   std::deque<Entry> ahead_;
   std::size_t entries_ = 0;

@@ -82,6 +82,14 @@ void set_from_json(const Setting& setting, const Json& value) {
     expect(value.is_array(), "an array of token ids", value);
     tokens->clear();
     for (const Json& item : value) set_from_text(setting, number_text(item));
+  } else if (auto* biases = target_of<std::vector<gpt2::TokenBias>>(setting)) {
+    expect(value.is_object(), R"(an object such as {"198": -2.5})", value);
+    biases->clear();
+    for (auto bias = value.begin(); bias != value.end(); ++bias) {
+      // JSON has no infinity, so "-inf" comes as a string.
+      const std::string number = bias->is_string() ? text_of(*bias) : number_text(*bias);
+      set_from_text(setting, bias.key() + '=' + number);
+    }
   } else if (target_of<std::string>(setting) != nullptr ||
              target_of<std::optional<std::string>>(setting) != nullptr) {
     set_from_text(setting, text_of(value));

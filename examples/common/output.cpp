@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <climits>
 
+#include "common/environment.hpp"
 #include "common/failure.hpp"
 #include "common/signals.hpp"
 #include "common/utf8.hpp"
@@ -48,11 +49,25 @@ bool output_is_terminal() {
   return terminal;
 }
 
+bool output_takes_colour() {
+  return output_is_terminal() && environment("TERM") != "dumb" && environment("NO_COLOR").empty();
+}
+
 void write_output(std::string_view text) {
   if (output_is_terminal()) {
     write_bytes(printable(text));
   } else {
     write_bytes(text);
+  }
+}
+
+void write_coloured(std::string_view text, std::string_view colours) {
+  // A colour that is on at a line's end may fill the next line.
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    const std::string_view end = text.substr(line.size(), 1);
+    write_bytes(concat("\x1b[", colours, 'm', printable(line), "\x1b[0m", end));
+    text.remove_prefix(line.size() + end.size());
   }
 }
 

@@ -52,6 +52,7 @@ const char* name_of(ErrorCode code) {
 Json start_record(const Label& label) {
   Json record = {{"index", label.index}};
   if (label.id) record["id"] = *label.id;
+  for (const Cell& cell : label.cells) record["columns"][cell.column] = cell.text;
   return record;
 }
 
@@ -62,9 +63,29 @@ std::string banner(std::uint64_t number) {
 }
 
 struct Sample {
+  void add_logprobs(const Event& event) {
+    logprobs.push_back(event.logprob);
+    auto& top = top_logprobs.emplace_back();
+    for (const auto [token, logprob] : event.top_logprobs) top.emplace_back(token, logprob);
+  }
+
   std::string text;
   std::vector<gpt2::Token> tokens;
+  std::vector<float> logprobs;
+  std::vector<std::vector<std::pair<gpt2::Token, float>>> top_logprobs;
 };
+
+Json words_as_json(const gpt2::Scores& scores) {
+  Json words = Json::array();
+  for (const gpt2::Word& word : scores.words) {
+    words.push_back({{"word", scores.text.substr(word.offset, word.size)},
+                     {"offset", word.offset},
+                     {"first_token", word.first_token},
+                     {"tokens", word.tokens},
+                     {"surprisal_bits", word.surprisal_bits}});
+  }
+  return words;
+}
 
 }  // namespace
 
@@ -83,11 +104,13 @@ Renderer samples_as_text(std::string prompt, std::optional<std::uint64_t> first_
   };
 }
 
-Renderer samples_as_json(const Label& label) {
-  return [label, samples = std::map<int, Sample>()](const Event& event) mutable {
+Renderer samples_as_json(const Label& label, const gpt2::Request& request) {
+  return [label, heal = request.heal, logprobs = request.logprobs.has_value(),
+          samples = std::map<int, Sample>()](const Event& event) mutable {
     Sample& sample = samples[event.sample];
     sample.text += event.text;
     if (event.token) sample.tokens.push_back(*event.token);
+    if (event.token && logprobs) sample.add_logprobs(event);
     if (!event.finish) return std::string();
 
     Json record = start_record(label);
@@ -98,24 +121,18 @@ Renderer samples_as_json(const Label& label) {
     record["truncated_tokens"] = event.truncated_tokens;
     record["finish"] = name_of(*event.finish);
     record["seed"] = event.seed;
+    if (heal) record["healed_tokens"] = event.healed_tokens;
+    if (logprobs) {
+      record["logprobs"] = sample.logprobs;
+      record["top_logprobs"] = sample.top_logprobs;
+    }
     samples.erase(event.sample);
     return json_line(record);
   };
 }
 
-Renderer scores_as_row(const Label& label) {
-  return [label](const Event& event) {
-    if (event.scores == nullptr) return std::string();
-    const gpt2::Scores& scores = *event.scores;
-    const auto figure = [&](double value) { return scores.scored > 0 ? fixed(value, 4) : "NA"; };
-    return concat(label.line_number == 0 ? scores_header : "", label.index, '\t',
-                  scores.tokens.size(), '\t', scores.scored, '\t', figure(scores.logprob), '\t',
-                  figure(scores.perplexity), '\n');
-  };
-}
-
-Renderer scores_as_json(const Label& label) {
-  return [label](const Event& event) {
+Renderer scores_as_json(const Label& label, const gpt2::ScoreRequest& request) {
+  return [label, words = request.words](const Event& event) {
     if (event.finish == Finish::cancelled) {
       return error_as_json(label, {ErrorCode::cancelled, "interrupted"});
     }
@@ -132,6 +149,9 @@ Renderer scores_as_json(const Label& label) {
     record["scored"] = scores.scored;
     record["perplexity"] = scores.perplexity;
     record["greedy"] = scores.greedy;
+    record["text"] = scores.text;
+    record["offsets"] = scores.offsets;
+    if (words) record["words"] = words_as_json(scores);
     return json_line(record);
   };
 }

@@ -16,12 +16,9 @@ using Renderer = std::function<std::string(const gpt2::Event&)>;
 
 /// The prompt, then the continuation as it comes. Banners count up from `first_banner`.
 Renderer samples_as_text(std::string prompt, std::optional<std::uint64_t> first_banner);
-Renderer samples_as_json(const Label& label);
+Renderer samples_as_json(const Label& label, const gpt2::Request& request);
 
-/// A row of a tab-separated table. A text given by a flag gets the header too.
-Renderer scores_as_row(const Label& label);
-Renderer scores_as_json(const Label& label);
-inline constexpr std::string_view scores_header = "index\ttokens\tscored\tlogprob\tperplexity\n";
+Renderer scores_as_json(const Label& label, const gpt2::ScoreRequest& request);
 
 std::string error_as_json(const Label& label, const gpt2::Error& error);
 

@@ -22,11 +22,24 @@ Integer parse_whole(const std::string& text, Integer least) {
   return value;
 }
 
+gpt2::TokenBias parse_bias(const std::string& text) {
+  const std::size_t equals = text.find('=');
+  const std::string number = equals == std::string::npos ? "" : text.substr(equals + 1);
+  char* stop = nullptr;
+  const float bias = std::strtof(number.c_str(), &stop);
+  if (number.empty() || *stop != '\0' || text.find_first_not_of("0123456789") != equals) {
+    fail(ErrorCode::invalid_input,
+         "must be a token's id and a bias, such as 198=-2.5 or 198=-inf, not '", text, "'");
+  }
+  return {parse_whole<gpt2::Token>(text.substr(0, equals), 0), bias};
+}
+
 struct Store {
   void operator()(bool* target) const { *target = true; }
   void operator()(Negated target) const { *target.value = false; }
   void operator()(int* target) const { *target = parse_integer(text, least); }
   void operator()(float* target) const { *target = parse_number(text, least); }
+  void operator()(std::optional<int>* target) const { *target = parse_integer(text, least); }
   void operator()(std::optional<std::uint64_t>* target) const {
     *target = parse_whole<std::uint64_t>(text, 0);
   }
@@ -35,6 +48,9 @@ struct Store {
   void operator()(std::vector<std::string>* target) const { target->push_back(text); }
   void operator()(std::vector<gpt2::Token>* target) const {
     target->push_back(parse_integer(text, least));
+  }
+  void operator()(std::vector<gpt2::TokenBias>* target) const {
+    target->push_back(parse_bias(text));
   }
 
   std::string text;

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "gpt2/tokenizer.hpp"
+#include "gpt2/request.hpp"
 
 namespace cli {
 
@@ -19,8 +19,9 @@ struct Negated {
 /// a batch file.
 struct Setting {
   std::string name;
-  std::variant<bool*, Negated, int*, float*, std::optional<std::uint64_t>*, std::string*,
-               std::optional<std::string>*, std::vector<std::string>*, std::vector<gpt2::Token>*>
+  std::variant<bool*, Negated, int*, float*, std::optional<int>*, std::optional<std::uint64_t>*,
+               std::string*, std::optional<std::string>*, std::vector<std::string>*,
+               std::vector<gpt2::Token>*, std::vector<gpt2::TokenBias>*>
       target;
   std::string placeholder = {};  ///< The "N" of `--top-k N`.
   std::string help = {};

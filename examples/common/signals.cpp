@@ -25,6 +25,8 @@ void catch_signals() {
 
 bool interrupted() noexcept { return interrupt_seen; }
 
+bool take_interrupt() noexcept { return interrupt_seen.exchange(false); }
+
 void check_interrupt() {
   if (interrupted()) fail(ErrorCode::cancelled, "interrupted");
 }

@@ -10,6 +10,9 @@ void catch_signals();
 
 bool interrupted() noexcept;
 
+/// Whether Ctrl-C was pressed, which is then forgotten.
+bool take_interrupt() noexcept;
+
 /// Fails as `cancelled` after Ctrl-C.
 void check_interrupt();
 

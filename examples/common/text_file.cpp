@@ -42,7 +42,8 @@ std::optional<double> TextFile::share_read() const {
 
 void TextFile::detect_encoding() {
   if (undecoded_.size() < 2) {
-    if (input_.ended()) encoding_ = Encoding::utf8;
+    // A lone newline is someone pressing Enter, who waits for an answer.
+    if (input_.ended() || undecoded_ == "\n") encoding_ = Encoding::utf8;
     return;
   }
   // Without a mark, UTF-16 shows by the zero byte in a Latin letter.
@@ -104,6 +105,14 @@ void check_text(std::string_view line) {
   }
 }
 
+void check_text(std::string_view line, std::string_view place) {
+  try {
+    check_text(line);
+  } catch (const Failure& failure) {
+    fail(failure.code(), place, ": ", failure.what());
+  }
+}
+
 std::string read_text(const std::string& path) {
   TextFile file(path);
   std::string text;
@@ -111,11 +120,7 @@ std::string read_text(const std::string& path) {
     const std::optional<std::string> line = file.read_line(std::chrono::milliseconds(100));
     check_interrupt();
     if (!line) continue;
-    try {
-      check_text(*line);
-    } catch (const Failure& failure) {
-      fail(failure.code(), file.name(), ", line ", file.line_number(), ": ", failure.what());
-    }
+    check_text(*line, concat(file.name(), ", line ", file.line_number()));
     if (!text.empty()) text += '\n';
     text += *line;
   }

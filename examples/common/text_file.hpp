@@ -44,6 +44,7 @@ class TextFile {
 
 /// Fails unless the line is text, with a message that lacks only its place.
 void check_text(std::string_view line);
+void check_text(std::string_view line, std::string_view place);
 
 /// A whole file as one text. Empty lines at its start and end, and so its last newline, are left
 /// out: editors add them unasked.

@@ -4,7 +4,9 @@ endif()
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
 
-foreach(topic batch_files bench command_line download find_model generate score text_files tokenize)
+file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
+foreach(script ${scripts})
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" topic "${script}")
   add_test(NAME programs.${topic}
     COMMAND "${Python3_EXECUTABLE}" -B -m unittest --verbose test_${topic}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")

@@ -1,0 +1,34 @@
+#include "generate/keyboard.hpp"
+
+#include <unistd.h>
+
+#include <cctype>
+#include <iostream>
+#include <utility>
+
+#include "common/format.hpp"
+#include "common/signals.hpp"
+
+namespace cli {
+
+using namespace std::chrono_literals;
+
+std::optional<std::string> Keyboard::read() {
+  const bool terminal = isatty(STDIN_FILENO) == 1;
+  if (terminal) std::cerr << "> ";
+  std::optional<std::string> text = std::exchange(ahead_, {});
+  while (!text && !input_.ended() && !interrupted()) text = input_.read_line(100ms);
+  if (!text && terminal) std::cerr << '\n';
+  if (!text || !terminal || trimmed(*text).empty() || is_command(*text)) return text;
+
+  // Nobody types a line this fast.
+  while ((ahead_ = input_.read_line(20ms)) && !is_command(*ahead_)) *text += '\n' + *ahead_;
+  return text;
+}
+
+bool is_command(std::string_view line) {
+  return line.size() > 1 && line[0] == '/' &&
+         std::isalpha(static_cast<unsigned char>(line[1])) != 0;
+}
+
+}  // namespace cli
