@@ -1,7 +1,7 @@
 #include "engine/generation.hpp"
 
+#include <algorithm>
 #include <chrono>
-#include <limits>
 
 #include "engine/random.hpp"
 #include "engine/sampler.hpp"
@@ -33,6 +33,8 @@ void check_sampling(const Request& request, const Language& language) {
   const int logprobs = request.logprobs.value_or(0);
   require(logprobs >= 0 && logprobs <= Sampler::few, "logprobs", logprobs,
           fmt::format("from 0 to {}", Sampler::few));
+  require(std::ssize(request.logit_bias) <= language.vocabulary, "the number of logit biases",
+          request.logit_bias.size(), fmt::format("at most {}", language.vocabulary));
   for (const auto [token, bias] : request.logit_bias) {
     language.check(token);
     require(bias <= 1e6F, "a logit bias", bias, "from minus infinity to 1000000");
@@ -59,10 +61,16 @@ void check_extent(const Request& request, int context) {
 }
 
 /// The longest end of the prompt that one token could spell, or spell and go on from.
-Healing find_healing(std::span<const Token> prompt, const Language& language) {
+Healing find_healing(const Request& request, const Language& language) {
   const text::Codec& codec = *language.codec;
+  std::span<const Token> prompt = request.tokens;
+  // SentencePiece may drop a last space, and the word before it is finished.
+  if (prompt.empty() ||
+      (request.prompt.ends_with(' ') && !codec.bytes(prompt.back()).ends_with(' '))) {
+    return {};
+  }
   // Something must be left to continue from.
-  if (!language.first_token && !prompt.empty()) prompt = prompt.subspan(1);
+  if (!language.first_token) prompt = prompt.subspan(1);
 
   Healing healing;
   std::string end;
@@ -70,13 +78,13 @@ Healing find_healing(std::span<const Token> prompt, const Language& language) {
     const Token token = prompt[prompt.size() - count];
     if (token == language.last_token || codec.bytes(token).empty()) break;
     end.insert(0, codec.bytes(token));
-    std::vector<Token> candidates;
+    Healing longer{.tokens = count, .bytes = end.size(), .candidates = {}, .unchanged = {}};
     for (Token candidate = 0; candidate < codec.size(); ++candidate) {
-      if (candidate != language.last_token && codec.bytes(candidate).starts_with(end)) {
-        candidates.push_back(candidate);
-      }
+      if (candidate == language.last_token || !codec.bytes(candidate).starts_with(end)) continue;
+      longer.candidates.push_back(candidate);
+      if (codec.bytes(candidate) == end) longer.unchanged = candidate;
     }
-    if (!candidates.empty()) healing = {count, end.size(), std::move(candidates)};
+    if (!longer.candidates.empty()) healing = std::move(longer);
     if (end.starts_with(' ')) break;
   }
   return healing;
@@ -99,7 +107,7 @@ Generation::Generation(Request from, const Language& language)
 
   std::vector<Token>& tokens = request.tokens;
   tokens = language.tokens_of(request.prompt, std::move(tokens), request.special_tokens);
-  if (request.heal) healing = find_healing(tokens, language);
+  if (request.heal) healing = find_healing(request, language);
   tokens.resize(tokens.size() - healing.tokens);
   if (tokens.empty()) tokens.push_back(language.required_first_token());
   spacing = language.codec->spacing_after(tokens, healing.tokens > 0 ? "" : request.prompt);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "engine/language.hpp"
@@ -18,7 +19,8 @@ inline constexpr int max_distinct_samples = 16;
 struct Healing {
   std::size_t tokens = 0;
   std::size_t bytes = 0;
-  std::vector<Token> candidates;  ///< The tokens that start with those bytes, in order.
+  std::vector<Token> candidates;   ///< The tokens that start with those bytes, in order.
+  std::optional<Token> unchanged;  ///< The one that spells just those bytes.
 };
 
 struct Generation {

@@ -37,6 +37,13 @@ Addition addition_of(const Turn& turn, Token token) {
   return addition;
 }
 
+bool ends_at_sentence(const Turn& turn, std::string_view next) {
+  const Request& request = turn.generation.request;
+  return request.end_at_sentence && turn.draft.has_text &&
+         turn.draft.generated >= request.min_tokens &&
+         text::sentence_ends(turn.draft.tail.view(), next);
+}
+
 bool is_allowed(const Turn& turn, Token token) {
   if (turn.language.codec->bytes(token).empty()) return false;
   const Addition addition = addition_of(turn, token);
@@ -76,28 +83,28 @@ void Generator::advance(const Turn& turn, std::span<float> logits, Event& event,
     logits = controlled_.first(logits.size());
     std::ranges::copy(own_logits, logits.begin());
   }
-  if (!apply_controls(turn, logits)) {
-    event.error = &turn.errors.callback_threw;
-    return;
-  }
-  // A vocabulary may be padded with rows that stand for no text.
   const bool had_twins = draft.twins.any();
-  const auto token = choose(turn, event.sample, logits.first(turn.language.codec->size()));
+  const bool threw = !apply_controls(turn, logits);
+  // A vocabulary may be padded with rows that stand for no text.
+  logits = logits.first(turn.language.codec->size());
+  const std::optional<Token> token = threw ? std::nullopt : choose(turn, event.sample, logits);
 
   Addition addition = token ? addition_of(turn, *token) : Addition{};
-  if (!token && !had_twins) {
+  if (threw) {
+    event.error = &turn.errors.callback_threw;
+  } else if (!token && !had_twins) {
     event.error = &turn.errors.no_token_left;
   } else if (token && ends_text(turn, *token)) {
     event.finish = Finish::eos;
-  } else if (!token ||  // The other samples took all that there was.
-             (request.end_at_sentence && draft.generated >= std::max(request.min_tokens, 1) &&
-              text::sentence_ends(draft.tail.view(), addition.fresh))) {
+  } else if (!token || ends_at_sentence(turn, addition.fresh)) {
+    // Without a token, the other samples took all that there was.
     event.finish = Finish::stop;
     addition = {};
   } else {
     event.token = token;
     draft.spacing = addition.spacing;
     draft.tail.append(addition.spelled);
+    draft.has_text = draft.has_text || !addition.fresh.empty();
     if (++draft.generated == request.max_tokens) event.finish = Finish::length;
     if (request.logprobs) report_logprobs(own_logits, *request.logprobs, event, outbox);
   }
@@ -111,7 +118,13 @@ void Generator::advance(const Turn& turn, std::span<float> logits, Event& event,
 
 bool Generator::apply_controls(const Turn& turn, std::span<float> logits) {
   const Request& request = turn.generation.request;
+  // The prompt's own end is no repetition, and may be all that healing has to choose from.
+  const std::optional<Token> exempt =
+      is_healing(turn) ? turn.generation.healing.unchanged : std::nullopt;
+  const float exempt_logit = logits[exempt.value_or(0)];
   apply_penalties(request, turn.in_view, logits, scratch_);
+  if (exempt) logits[*exempt] = exempt_logit;
+
   if (turn.language.last_token && turn.draft.generated < request.min_tokens) {
     logits[*turn.language.last_token] = never;
   }

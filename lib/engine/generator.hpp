@@ -33,6 +33,7 @@ struct Draft {
   Draft(const Generation& generation, int sample, const text::Codec& codec);
 
   int generated = 0;
+  bool has_text = false;  ///< A token that only restores healed bytes adds none.
   /// With `distinct`: the earlier samples whose text is still the same as this one's.
   std::bitset<max_distinct_samples> twins;
   text::Spacing spacing;
@@ -64,8 +65,8 @@ class Generator {
 
   const kernels::Kernels& kernels_;
   Sampler sampler_;
-  std::span<float>
-      controlled_;  ///< A copy of the logits, where the model's own are to be reported.
+  /// A copy of the logits, where the model's own are to be reported.
+  std::span<float> controlled_;
   std::span<float> scratch_;
 };
 

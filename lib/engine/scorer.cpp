@@ -27,6 +27,7 @@ void Scorer::learn(const Language& language) {
 void Scorer::record(Scoring& scoring, std::size_t position, model::TargetScore score) {
   scoring.scores.logprobs[position + 1] = score.logprob;
   scoring.scores.ranks[position + 1] = score.rank;
+  scoring.catch_up();
 }
 
 void Scorer::record(Scoring& scoring, std::size_t position, std::span<const float> logits) {

@@ -14,6 +14,16 @@ namespace {
 
 constexpr float no_score = std::numeric_limits<float>::quiet_NaN();
 
+/// The C library's rounds differently from one machine to the next. `power` is 0 or more.
+double exponential(double power) {
+  if (power > 710) return std::numeric_limits<double>::infinity();
+  const int doublings = static_cast<int>(power / std::numbers::ln2);
+  const double rest = power - doublings * std::numbers::ln2;
+  double series = 1;
+  for (int term = 18; term > 0; --term) series = 1 + series * rest / term;
+  return std::ldexp(series, doublings);
+}
+
 /// The continuation's tokens as they are in the whole text, unless a token there spans the joint.
 std::vector<Token> continuation_tokens(const ScoreRequest& request, std::span<const Token> context,
                                        const Language& language) {
@@ -65,7 +75,7 @@ Scoring::Scoring(ScoreRequest request, const Language& language)
       context_(language.context),
       stride_(request.stride > 0 ? request.stride : divide_up(language.context, 2)) {
   require(request.stride >= 0 && request.stride <= language.context, "stride", request.stride,
-          fmt::format("from 1 to the context, {}", language.context));
+          fmt::format("from 0 (half a context) to the context, {}", language.context));
 
   std::vector<Token>& tokens = scores.tokens;
   tokens = language.tokens_of(request.context, {}, request.special_tokens);
@@ -93,6 +103,7 @@ Scoring::Scoring(ScoreRequest request, const Language& language)
       starts_word_.push_back(language.codec->bytes(token).starts_with(' '));
     }
   }
+  catch_up();  // With the words of the context.
 }
 
 /// A window cannot score its own first token. Where windows do not overlap, the one before does.
@@ -121,15 +132,27 @@ Text Scoring::window_text(int window) const {
           .targets = wants_logits ? tokens.first(0) : tokens.subspan(first, end - first)};
 }
 
-void Scoring::add_up() {
-  for (std::size_t i = first_scored_; wants(i); ++i) {
-    scores.logprob += scores.logprobs[i];
+void Scoring::catch_up() {
+  std::size_t next = first_scored_ + scores.scored;
+  for (; wants(next) && scores.ranks[next] > 0; ++next) {
+    scores.greedy = scores.ranks[next] == 1 && (scores.greedy || scores.scored == 0);
+    scores.logprob += scores.logprobs[next];
     ++scores.scored;
   }
-  scores.greedy = scores.scored > 0 && std::ranges::max(scores.ranks) == 1;
+  for (Word& word : std::span(scores.words).subspan(words_done_)) {
+    // The chance of a word's end comes with the score of the token after it.
+    if (word.first_token + word.tokens >= next) break;
+    word.surprisal_bits = surprisal_bits(word);
+    ++words_done_;
+  }
+}
+
+void Scoring::add_up() {
+  for (Word& word : std::span(scores.words).subspan(words_done_)) {
+    word.surprisal_bits = surprisal_bits(word);
+  }
   scores.perplexity =
-      scores.scored > 0 ? std::exp(-scores.logprob / double(scores.scored)) : no_score;
-  for (Word& word : scores.words) word.surprisal_bits = surprisal_bits(word);
+      scores.scored > 0 ? exponential(-scores.logprob / double(scores.scored)) : no_score;
 }
 
 double Scoring::surprisal_bits(const Word& word) const {

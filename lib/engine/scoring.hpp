@@ -33,7 +33,10 @@ class Scoring {
   bool wants(std::size_t index) const {
     return index >= first_scored_ && index < scores.tokens.size();
   }
-  /// Fills in the totals and the words' surprisals, once all windows are done.
+  /// Adds the scores that have come to the totals and the words. It goes in the text's order,
+  /// whichever window ran first, and as they come, so that no turn sums a whole book.
+  void catch_up();
+  /// Once all windows are done.
   void add_up();
 
   Scores scores;
@@ -48,6 +51,7 @@ class Scoring {
   std::size_t context_;
   std::size_t stride_;
   std::size_t first_scored_ = 1;
+  std::size_t words_done_ = 0;
   int first_window_ = 0;
   int last_window_ = 0;
   std::vector<bool> starts_word_;  ///< For each token, if words are to be corrected.

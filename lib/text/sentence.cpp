@@ -26,7 +26,13 @@ bool ends_in_abbreviation(std::string_view text) {
   constexpr auto titles = std::to_array<std::string_view>(
       {"Capt", "Col", "Dr", "Gen", "Gov", "Lt", "Mr", "Mrs", "Ms", "Mt", "Prof", "Rep", "Rev",
        "Sen", "Sgt", "St", "e.g", "i.e", "vs"});
-  const std::string_view word = text.substr(text.find_last_of(" \t\n\"(") + 1);
+  std::size_t start = text.size();
+  while (start > 0) {
+    const Character last = last_character(text.substr(0, start));
+    if (!is_word_character(last.code) && last.code != U'.') break;
+    start -= last.size;
+  }
+  const std::string_view word = text.substr(start);
   if (std::ranges::find(titles, word) != titles.end()) return true;
   // An initial, as in "J. Smith" and "U.S. Army".
   const std::string_view letter = word.substr(word.rfind('.') + 1);

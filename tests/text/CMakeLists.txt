@@ -1,6 +1,7 @@
 target_sources(gpt2_tests PRIVATE
   added_tokens_test.cpp bpe_test.cpp gpt2_vocabulary_test.cpp loading_test.cpp
-  sentencepiece_test.cpp stream_decoder_test.cpp tokenizer_folder.cpp words_test.cpp)
+  sentence_test.cpp sentencepiece_test.cpp stream_decoder_test.cpp tokenizer_folder.cpp
+  word_ban_test.cpp words_test.cpp)
 
 if(TARGET gpt2_sentencepiece)
   set(has_sentencepiece 1)

@@ -1,0 +1,2 @@
+target_sources(gpt2_tests PRIVATE
+  generation_test.cpp puppet.cpp sampling_test.cpp scoring_test.cpp)
