@@ -57,7 +57,7 @@ struct Int8Groups {
 
   template <int Rows>
   static void add(BlockSums* sums, const Matrix& matrix, const Inputs& inputs, const Place& at) {
-    constexpr int panels = tile_panels(Rows);
+    constexpr int panels = tile_panels(Rows, int8_sums);
     const QuantizedGroup* groups = inputs.quantized + std::size_t(at.group) * inputs.rows + at.row;
     const std::size_t panel_bytes = matrix.panel_bytes;
 

@@ -6,9 +6,9 @@
 namespace gpt2::kernels::GPT2_ISA {
 
 /// The widest tile whose sums stay in registers.
-constexpr int tile_panels(int rows) {
-  if (rows * block_panels <= register_sums) return block_panels;
-  return rows * 2 <= register_sums ? 2 : 1;
+constexpr int tile_panels(int rows, int sums = float_sums) {
+  if (rows * block_panels <= sums) return block_panels;
+  return rows * 2 <= sums ? 2 : 1;
 }
 
 /// Sums for `Rows` rows and `Panels` vectors of outputs. Its loops unroll into registers.

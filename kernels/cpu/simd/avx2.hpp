@@ -12,8 +12,9 @@ constexpr int int8_rate = 70'000;
 constexpr int float_rate = 30'000;
 
 // A vector takes two of the 16 registers. Floats need 3 beside their sums; int8 needs 6.
-constexpr int register_sums = 6;
+constexpr int float_sums = 6;
 constexpr int float_tile_rows = 6;
+constexpr int int8_sums = 4;
 constexpr int int8_tile_rows = 4;
 
 struct Vec {

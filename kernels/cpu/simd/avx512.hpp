@@ -19,8 +19,9 @@ constexpr int int8_rate = 200'000;
 constexpr int float_rate = 50'000;
 
 // 6 rows by 4 vectors: 24 sums, 4 weights and an input take 29 of the 32 registers.
-constexpr int register_sums = 24;
+constexpr int float_sums = 24;
 constexpr int float_tile_rows = 6;
+constexpr int int8_sums = 24;
 constexpr int int8_tile_rows = 6;
 
 struct Vec {

@@ -15,8 +15,9 @@ constexpr int int8_rate = 4'000;
 constexpr int float_rate = 700;
 
 /// How many vectors of sums a tile may hold, and over how many rows.
-constexpr int register_sums = 2;
+constexpr int float_sums = 2;
 constexpr int float_tile_rows = 2;
+constexpr int int8_sums = 2;
 constexpr int int8_tile_rows = 2;
 
 template <class T, int Count = lanes>
