@@ -62,11 +62,12 @@ void write_output(std::string_view text) {
 }
 
 void write_coloured(std::string_view text, std::string_view colours) {
-  // A colour that is on at a line's end may fill the next line.
+  // A line break's colour goes on a space before it. Left on, it might fill the next line.
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find('\n'));
     const std::string_view end = text.substr(line.size(), 1);
-    write_bytes(concat("\x1b[", colours, 'm', printable(line), "\x1b[0m", end));
+    write_bytes(
+        concat("\x1b[", colours, 'm', printable(line), end.empty() ? "" : " ", "\x1b[0m", end));
     text.remove_prefix(line.size() + end.size());
   }
 }

@@ -81,6 +81,10 @@ class Surprisal(ProgramTest):
         self.assertEqual(shown.splitlines()[0], "~" + "".join(shaded))
         self.assertTrue(shown.endswith(self.call("score", "--text", "~#é~").stdout.decode()))
 
+    def test_a_line_break_s_shade_is_on_a_space_before_it(self) -> None:
+        shown = self.on_terminal("stdout", "score", "--text", "~\n~").decode()
+        self.assertRegex(shown, r"^~\x1b\[[\d;]+m \x1b\[0m\n")
+
     def test_shading_is_all_that_a_terminal_is_told_to_do(self) -> None:
         flags = ("--text", "a\x1b[2J\x9b", "--words")
         shown = self.on_terminal("stdout", "score", *flags).decode()
