@@ -85,6 +85,8 @@ fs::path find_model(const std::string& name, const fs::path& models_dir, Parts n
     if (repository.empty() ? fs::exists(place, ignored) : is_usable(place, needed)) {
       return found(place);
     }
+    // A TensorFlow checkpoint goes by the start of its files' names.
+    if (fs::exists(place.string() + ".index", ignored)) return found(place);
     tried += (tried.empty() ? "\n  tried " : ", ") + place.string();
   }
   if (repository.empty()) {
@@ -109,6 +111,12 @@ fs::path find_model(const std::string& name, const fs::path& models_dir, Parts n
     fail(ErrorCode::bad_model, "cannot download ", repository, ": ", error.what(), tried);
   }
   return found(models_dir / repository);
+}
+
+fs::path find_standard_vocabulary(const fs::path& models_dir, std::string_view no_download_reason) {
+  const std::string repository(known_models.front().repository);
+  say(Level::info, "the model has no vocabulary files; using GPT-2's own, from " + repository);
+  return find_model(repository, models_dir, {.vocabulary = true}, no_download_reason);
 }
 
 }  // namespace cli

@@ -14,4 +14,8 @@ namespace cli {
 std::filesystem::path find_model(const std::string& name, const std::filesystem::path& models_dir,
                                  Parts needed, std::string_view no_download_reason = {});
 
+/// The folder of GPT-2's own vocabulary, found in the same way, for a model that came without one.
+std::filesystem::path find_standard_vocabulary(const std::filesystem::path& models_dir,
+                                               std::string_view no_download_reason = {});
+
 }  // namespace cli

@@ -17,7 +17,7 @@ inline Parts missing_parts(const std::filesystem::path& folder, Parts needed) {
     std::error_code ignored;
     return std::filesystem::is_regular_file(folder / name, ignored);
   };
-  const bool weights = has("config.json") && has("model.safetensors");
+  const bool weights = has("config.json") && (has("model.safetensors") || has("pytorch_model.bin"));
   const bool vocabulary = (has("vocab.json") && has("merges.txt")) || has("tokenizer.json");
   return {.weights = needed.weights && !weights, .vocabulary = needed.vocabulary && !vocabulary};
 }

@@ -55,7 +55,9 @@ void ModelFlags::add_to(CommandLine& command_line) {
 
 gpt2::Tokenizer ModelFlags::open_tokenizer() const {
   if (tokenizer) return take(gpt2::Tokenizer::open(*tokenizer));
-  return take(gpt2::Tokenizer::open(find_model(name, models_dir, {.vocabulary = true})));
+  auto own = gpt2::Tokenizer::open(find_model(name, models_dir, {.vocabulary = true}));
+  if (own || own.error().code != ErrorCode::no_vocabulary) return take(std::move(own));
+  return take(gpt2::Tokenizer::open(find_standard_vocabulary(models_dir)));
 }
 
 void EngineFlags::add_to(CommandLine& command_line) {

@@ -79,15 +79,11 @@ std::string plan_as_json(const gpt2::Plan& plan, const gpt2::Options& options) {
   });
 }
 
-}  // namespace
-
-fs::path find_model(const EngineFlags& flags) {
-  return find_model(flags.model.name, flags.model.models_dir,
-                    {.weights = true, .vocabulary = !flags.model.tokenizer},
-                    flags.dry_run ? "--dry-run downloads nothing; run once without it" : "");
+const char* no_download_reason(const EngineFlags& flags) {
+  return flags.dry_run ? "--dry-run downloads nothing; run once without it" : "";
 }
 
-gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int requests) {
+gpt2::Engine load(const fs::path& folder, const EngineFlags& flags, int requests) {
   gpt2::Options options = options_for(folder, flags, requests);
   if (flags.dry_run) {
     const gpt2::Plan plan = take(gpt2::plan(folder, options));
@@ -105,6 +101,26 @@ gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int r
   gpt2::Engine engine = take(gpt2::Engine::open(folder, options));
   say(Level::info, summary(flags, engine.plan()));
   return engine;
+}
+
+}  // namespace
+
+fs::path find_model(const EngineFlags& flags) {
+  return find_model(flags.model.name, flags.model.models_dir,
+                    {.weights = true, .vocabulary = !flags.model.tokenizer},
+                    no_download_reason(flags));
+}
+
+gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int requests) {
+  try {
+    return load(folder, flags, requests);
+  } catch (const Failure& failure) {
+    if (failure.code() != ErrorCode::no_vocabulary || flags.model.tokenizer) throw;
+  }
+  EngineFlags completed = flags;
+  completed.model.tokenizer =
+      find_standard_vocabulary(flags.model.models_dir, no_download_reason(flags)).string();
+  return load(folder, completed, requests);
 }
 
 }  // namespace cli

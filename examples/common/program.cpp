@@ -14,6 +14,7 @@ int exit_status(ErrorCode code) {
     case ErrorCode::invalid_input:
       return 2;
     case ErrorCode::bad_model:
+    case ErrorCode::no_vocabulary:
       return 3;
     case ErrorCode::out_of_memory:
       return 4;

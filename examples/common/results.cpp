@@ -34,6 +34,7 @@ const char* name_of(ErrorCode code) {
     case ErrorCode::invalid_input:
       return "invalid_input";
     case ErrorCode::bad_model:
+    case ErrorCode::no_vocabulary:
       return "bad_model";
     case ErrorCode::out_of_memory:
       return "out_of_memory";

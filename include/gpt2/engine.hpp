@@ -25,8 +25,8 @@ class Engine {
   /// Most requests that may be waiting or running. One more is refused as `busy`.
   static constexpr int max_requests = 1024;
 
-  /// Loads a model, given its folder or a file in it. What cannot fit is refused before any
-  /// weight is read.
+  /// Loads a model, given its folder, a file in it or a TensorFlow checkpoint's prefix. What
+  /// cannot fit is refused before any weight is read.
   static Result<Engine> open(const std::filesystem::path& model,
                              const Options& options = {}) noexcept;
 

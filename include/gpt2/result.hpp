@@ -15,6 +15,7 @@ enum class ErrorCode {
   cancelled,      ///< The progress callback ended the load.
   busy,           ///< Try again after `Engine::step` has finished some requests.
   internal,       ///< The system or one of the host's callbacks failed.
+  no_vocabulary,  ///< The model came without one, and GPT-2's fits: see `Options::tokenizer`.
 };
 
 struct Error {

@@ -24,7 +24,7 @@ class Input {
 
     char operator*() const { return input->buffer_[input->next_]; }
     Iterator& operator++() {
-      ++input->next_;
+      input->advance();
       return *this;
     }
     bool operator==(const Iterator& /*end*/) const { return !input->has_more(); }
@@ -35,19 +35,30 @@ class Input {
   Input(const Source& source, std::uint64_t offset, std::uint64_t size)
       : source_(source), offset_(offset), end_(offset + size) {}
 
-  void saw_value() { refills_without_value_ = 0; }
+  void saw_value() { refills_without_value_ = controls_without_value_ = 0; }
 
  private:
+  // The parser keeps every byte from the start of the last string or number on. On an error it
+  // makes several copies of them, with 8 bytes for each control character. Hence these limits.
+  static constexpr std::size_t buffer_bytes = 4096;
+  static constexpr std::size_t max_refills = max_string_bytes / buffer_bytes + 1;
+  static constexpr std::size_t max_controls = 1024;
+
   bool has_more() { return next_ < buffer_.size() || refill(); }
 
+  void advance() {
+    const bool is_control = static_cast<unsigned char>(buffer_[next_++]) < ' ';
+    if (!is_control || ++controls_without_value_ <= max_controls) return;
+    fail(ErrorCode::bad_model, "{} holds more line breaks and tabs in a row than the limit of {}",
+         source_.name(), max_controls);
+  }
+
   bool refill() {
-    // The parser keeps every byte since the last string or number, so a file without any would
-    // be held whole.
-    if (++refills_without_value_ > 2) {
+    if (++refills_without_value_ > max_refills) {
       fail(ErrorCode::bad_model, "{} holds a value longer than the limit of {} bytes",
            source_.name(), max_string_bytes);
     }
-    buffer_.resize(std::min<std::uint64_t>(max_string_bytes, end_ - offset_));
+    buffer_.resize(std::min<std::uint64_t>(buffer_bytes, end_ - offset_));
     source_.read(offset_, std::as_writable_bytes(std::span(buffer_)));
     offset_ += buffer_.size();
     next_ = 0;
@@ -59,7 +70,8 @@ class Input {
   std::uint64_t end_;
   std::vector<char> buffer_;
   std::size_t next_ = 0;
-  int refills_without_value_ = 0;
+  std::size_t refills_without_value_ = 0;
+  std::size_t controls_without_value_ = 0;
 };
 
 class Walker final : public nlohmann::json_sax<nlohmann::json> {

@@ -1,1 +1,3 @@
-target_sources(gpt2 PRIVATE checkpoint.cpp safetensors.cpp tensor.cpp)
+target_sources(gpt2 PRIVATE
+  checkpoint.cpp choose.cpp format.cpp nanogpt.cpp safetensors.cpp table.cpp tensor.cpp
+  tensorflow.cpp torch.cpp zip.cpp)

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/source.hpp"
@@ -14,16 +16,29 @@ enum class Type { f32, f16, bf16, other };
 
 constexpr std::uint64_t bytes_of(Type type) { return type == Type::f32 ? 4 : 2; }
 
-/// Where a tensor lies: little-endian, in row-major order.
+/// Where a tensor's little-endian values lie.
 struct Tensor {
   std::string name;
   Type type = Type::other;
   std::vector<std::int64_t> shape;
   const Source* source = nullptr;
   std::uint64_t offset = 0;
+  /// In values, for each dimension. Empty is row-major order without gaps.
+  std::vector<std::int64_t> strides = {};
+  std::optional<std::uint32_t> crc = {};  ///< The CRC-32C of its bytes.
+  bool all_zeros = false;                 ///< Then the source does not hold it.
 
-  /// Reads the values from number `first` on, as floats. Any thread may call it.
+  /// Hugging Face's name, less what wrappers put before it: "h.0.ln_1.weight".
+  std::string_view short_name() const;
+  std::uint64_t bytes() const;
+  /// Whether it is a matrix that lies column after column, without gaps.
+  bool is_column_major() const;
+
+  /// Reads a vector's or matrix's values in row-major order from number `first` on, as floats. Any
+  /// thread may call it.
   void read(std::uint64_t first, std::span<float> into) const;
+  /// The same, in the order of the source.
+  void read_as_stored(std::uint64_t first, std::span<float> into) const;
 };
 
 }  // namespace gpt2::checkpoint

@@ -22,15 +22,15 @@ Language read_language(const Blueprint& blueprint) {
          config.shape.vocabulary);
   }
   // A model with a vocabulary of its own often keeps GPT-2's 50256 in its config.
-  const auto known = [&](std::optional<std::int64_t> token) {
+  const auto known = [&](std::optional<std::int64_t> token, std::optional<Token> otherwise) {
     const bool valid = token && *token >= 0 && *token < codec->size();
-    return valid ? std::optional(static_cast<Token>(*token)) : codec->end_of_text();
+    return valid ? std::optional(static_cast<Token>(*token)) : otherwise;
   };
   return {.codec = codec,
           .vocabulary = config.shape.vocabulary,
           .context = blueprint.capacity.context,
-          .first_token = known(config.first_token),
-          .last_token = known(config.last_token)};
+          .first_token = known(config.first_token, codec->start_of_text()),
+          .last_token = known(config.last_token, codec->end_of_text())};
 }
 
 void give_notices(const Blueprint& blueprint, const Language& language, const Options& options,
@@ -78,7 +78,10 @@ std::unique_ptr<Runtime> open_runtime(const std::filesystem::path& path, const O
   std::unique_ptr<model::Backend> backend = std::move(blueprint.backend);
   const Workspace workspace(*backend, blueprint.capacity, blueprint.kernels, language.vocabulary,
                             arena);
-  backend->load(progress);
+  const checkpoint::Checkpoint& checkpoint = blueprint.model.checkpoint;
+  const double checking = checkpoint.has_checksums() ? 0.5 : 0;
+  checkpoint.verify([&](double done) { progress(checking * done); });
+  backend->load([&](double done) { progress(checking + (1 - checking) * done); });
   progress(1);
   return std::make_unique<Runtime>(
       Loaded{std::move(blueprint.plan), std::move(language), blueprint.kernels, std::move(arena),

@@ -1,1 +1,1 @@
-target_sources(gpt2 PRIVATE config.cpp model.cpp stages.cpp weights.cpp)
+target_sources(gpt2 PRIVATE companions.cpp config.cpp model.cpp stages.cpp weights.cpp)

@@ -8,7 +8,6 @@ namespace {
 
 constexpr int max_layers = 256;
 constexpr int max_width = 1 << 16;
-constexpr int max_count = 1 << 20;
 
 class Setting {
  public:
@@ -42,7 +41,10 @@ class Setting {
   bool is(std::string_view text) const { return value_ == json::Value(text); }
 
   Activation activation() const {
-    if (is("gelu_new") || is("gelu_fast") || is("gelu_pytorch_tanh")) return Activation::gelu_tanh;
+    for (const char* name :
+         {"gelu_new", "gelu_fast", "gelu_accurate", "gelu_pytorch_tanh", "gelu_python_tanh"}) {
+      if (is(name)) return Activation::gelu_tanh;
+    }
     if (is("gelu") || is("gelu_python")) return Activation::gelu_erf;
     if (is("relu")) return Activation::relu;
     refuse("gelu_new, gelu or relu");
@@ -61,11 +63,13 @@ class Setting {
 
 void apply(Config& config, const std::string& key, const Setting& setting) {
   ModelShape& shape = config.shape;
-  if (key == "n_layer") shape.layers = setting.count(max_layers);
-  if (key == "n_head") shape.heads = setting.count(max_width);
-  if (key == "n_embd") shape.width = setting.count(max_width);
+  if (key == "n_layer" || key == "num_hidden_layers") shape.layers = setting.count(max_layers);
+  if (key == "n_head" || key == "num_attention_heads") shape.heads = setting.count(max_width);
+  if (key == "n_embd" || key == "hidden_size") shape.width = setting.count(max_width);
   if (key == "n_inner") shape.inner_width = setting.count(4 * max_width);
-  if (key == "n_positions") shape.positions = setting.count(max_count);
+  if (key == "n_positions" || key == "max_position_embeddings") {
+    shape.positions = setting.count(max_count);
+  }
   if (key == "vocab_size") shape.vocabulary = setting.count(max_count);
   if (key == "activation_function") config.activation = setting.activation();
   if (key == "layer_norm_epsilon") config.epsilon = setting.fraction();
@@ -75,9 +79,40 @@ void apply(Config& config, const std::string& key, const Setting& setting) {
   if (key == "bos_token_id") config.first_token = setting.token();
   if (key == "eos_token_id") config.last_token = setting.token();
   if (key == "add_cross_attention" && setting.flag()) setting.refuse("a decoder on its own");
+  if (key == "is_causal" && !setting.flag()) setting.refuse("a model that looks only backwards");
+  if (key == "pruned_heads") setting.refuse("a model with all its heads");
+  if (key == "quantization_config") setting.refuse("a float checkpoint, which it quantizes itself");
+  if (key == "auto_map") setting.refuse("GPT-2 itself, not a model that brings its own code");
+}
+
+/// OpenAI's and nanoGPT's settings are sizes alone, some under names of their own.
+void apply_size(Config& config, const std::string& key, const json::Value& value) {
+  const Setting setting(config.name, key, value);
+  if (key == "n_layer" || key == "n_head" || key == "n_embd") apply(config, key, setting);
+  if (key == "n_vocab" || key == "vocab_size") apply(config, "vocab_size", setting);
+  if (key == "n_ctx" || key == "block_size") apply(config, "n_positions", setting);
+}
+
+Config completed(Config config) {
+  if (config.shape.inner_width == 0) config.shape.inner_width = 4 * config.shape.width;
+  if (config.shape.width % config.shape.heads != 0) {
+    fail(ErrorCode::bad_model, "{} is wrong: n_embd, {}, is no multiple of n_head, {}", config.name,
+         config.shape.width, config.shape.heads);
+  }
+  return config;
 }
 
 }  // namespace
+
+void require_gpt2(const Folder& folder) {
+  const auto source = folder.find("config.json");
+  if (!source) return;
+  json::walk(*source, [&](json::Path path, const json::Value& value) {
+    if (path.size() != 1 || path[0].key != "model_type") return;
+    const Setting type(source->name(), path[0].key, value);
+    if (!type.is("gpt2")) type.refuse("gpt2");
+  });
+}
 
 Config read_config(const Folder& folder) {
   const auto source = folder.find("config.json");
@@ -85,32 +120,31 @@ Config read_config(const Folder& folder) {
     fail(ErrorCode::bad_model,
          "{} has no config.json; give the folder that holds the model's files", folder.name());
   }
-  Config config;
-  config.name = source->name();
-
-  // The architecture first: another one's settings would only give a less useful error.
-  json::walk(*source, [&](json::Path path, const json::Value& value) {
-    if (path.size() != 1 || path[0].key != "model_type") return;
-    const Setting type(config.name, path[0].key, value);
-    if (!type.is("gpt2")) type.refuse("gpt2");
-  });
+  Config config{.name = source->name()};
   json::walk(*source, [&](json::Path path, const json::Value& value) {
     if (path.empty() || std::holds_alternative<std::nullptr_t>(value)) return;
     const std::string& key = path[0].key;
     const Setting setting(config.name, key, value);
-    if (key == "pruned_heads") setting.refuse("a model with all its heads");
     if (key == "eos_token_id" && path.back().index > 0 && path.size() == 2) {
       setting.refuse("a model with one such token");
     }
     apply(config, key, setting);
   });
+  return completed(std::move(config));
+}
 
-  if (config.shape.inner_width == 0) config.shape.inner_width = 4 * config.shape.width;
-  if (config.shape.width % config.shape.heads != 0) {
-    fail(ErrorCode::bad_model, "{} is wrong: n_embd, {}, is no multiple of n_head, {}", config.name,
-         config.shape.width, config.shape.heads);
-  }
-  return config;
+Config read_hparams(const Source& source) {
+  Config config{.name = source.name()};
+  json::walk(source, [&](json::Path path, const json::Value& value) {
+    if (path.size() == 1) apply_size(config, path[0].key, value);
+  });
+  return completed(std::move(config));
+}
+
+Config nanogpt_config(const checkpoint::Checkpoint& checkpoint) {
+  Config config{.name = "the model_args of " + checkpoint.name, .activation = Activation::gelu_erf};
+  for (const auto& [key, number] : checkpoint.settings) apply_size(config, key, number);
+  return completed(std::move(config));
 }
 
 }  // namespace gpt2::model

@@ -18,22 +18,19 @@ std::string describe(std::span<const std::int64_t> shape) {
   return '[' + text + ']';
 }
 
+Matrix in_stored_order(const Matrix& matrix) {
+  const Weight& weight = matrix.weight;
+  if (!weight.tensor->is_column_major()) return matrix;
+  return {{weight.tensor, weight.columns, weight.rows, true}, !matrix.row_per_output};
+}
+
 class Finder {
  public:
   Finder(const checkpoint::Checkpoint& checkpoint, const Config& config)
       : checkpoint_(checkpoint), config_(config) {}
 
-  const Tensor* find(std::string_view name) const {
-    constexpr std::string_view prefix = "transformer.";
-    for (const Tensor& tensor : checkpoint_.tensors) {
-      const std::string_view stored = tensor.name;
-      if (stored.substr(stored.starts_with(prefix) ? prefix.size() : 0) == name) return &tensor;
-    }
-    return nullptr;
-  }
-
   Weight weight(const std::string& name, const std::vector<std::int64_t>& shape) const {
-    const Tensor* tensor = find(name);
+    const Tensor* tensor = checkpoint_.find(name);
     if (tensor == nullptr) mismatch(fmt::format("it has no tensor {}", name));
     if (tensor->shape != shape) {
       mismatch(fmt::format("{} has the shape {}, not {}", tensor->name, describe(tensor->shape),
@@ -53,11 +50,12 @@ class Finder {
   }
 
   Affine affine(const std::string& name, int inputs, int outputs) const {
-    return {{weight(name + ".weight", {inputs, outputs})}, weight(name + ".bias", {outputs})};
+    return {in_stored_order({weight(name + ".weight", {inputs, outputs})}),
+            weight(name + ".bias", {outputs})};
   }
 
   Matrix embedding(const std::string& name) const {
-    return {weight(name, {config_.shape.vocabulary, config_.shape.width}), true};
+    return in_stored_order({weight(name, {config_.shape.vocabulary, config_.shape.width}), true});
   }
 
   [[noreturn]] void mismatch(const std::string& fault) const {
@@ -73,7 +71,8 @@ class Finder {
 }  // namespace
 
 void Weight::read(int row, int column, std::span<float> into, Precision precision) const {
-  tensor->read(std::uint64_t(row) * columns + column, into);
+  const std::uint64_t first = std::uint64_t(row) * columns + column;
+  transposed ? tensor->read_as_stored(first, into) : tensor->read(first, into);
 
   // Below f32, weights or their scales are f16. Half its range leaves room for int8's rotation.
   const float limit = precision == Precision::f32 ? std::numeric_limits<float>::max() : 32768;
@@ -92,14 +91,30 @@ void Weight::read(int row, int column, std::span<float> into, Precision precisio
                             : "its training diverged, so use an earlier checkpoint");
 }
 
+ModelShape shape_of(const checkpoint::Checkpoint& checkpoint) {
+  const auto side = [&](std::string_view name, std::size_t index) {
+    const Tensor* tensor = checkpoint.find(name);
+    const bool is_matrix = tensor != nullptr && tensor->shape.size() == 2;
+    const std::int64_t size = is_matrix ? tensor->shape[index] : 0;
+    return size > 0 && size <= max_count ? static_cast<int>(size) : 0;
+  };
+  ModelShape shape{.width = side("wpe.weight", 1),
+                   .inner_width = side("h.0.mlp.c_fc.weight", 1),
+                   .vocabulary = std::max(side("wte.weight", 0), side("lm_head.weight", 0)),
+                   .positions = side("wpe.weight", 0)};
+  if (shape.inner_width == 0) shape.inner_width = 4 * shape.width;
+  while (checkpoint.find(fmt::format("h.{}.ln_1.weight", shape.layers)) != nullptr) ++shape.layers;
+  return shape;
+}
+
 Weights find_weights(const checkpoint::Checkpoint& checkpoint, const Config& config) {
   const Finder finder(checkpoint, config);
   const ModelShape& shape = config.shape;
   Weights weights;
 
   // Of two tied tensors, a file may keep either.
-  const bool head_alone = config.tied_head && finder.find("wte.weight") == nullptr &&
-                          finder.find("lm_head.weight") != nullptr;
+  const bool head_alone = config.tied_head && checkpoint.find("wte.weight") == nullptr &&
+                          checkpoint.find("lm_head.weight") != nullptr;
   weights.tokens = finder.embedding(head_alone ? "lm_head.weight" : "wte.weight");
   weights.head = config.tied_head ? weights.tokens : finder.embedding("lm_head.weight");
   weights.positions = finder.weight("wpe.weight", {shape.positions, shape.width});
@@ -117,7 +132,7 @@ Weights find_weights(const checkpoint::Checkpoint& checkpoint, const Config& con
         .mlp_proj = finder.affine(layer + "mlp.c_proj", shape.inner_width, shape.width),
     });
   }
-  if (finder.find(fmt::format("h.{}.ln_1.weight", shape.layers)) != nullptr) {
+  if (checkpoint.find(fmt::format("h.{}.ln_1.weight", shape.layers)) != nullptr) {
     finder.mismatch(fmt::format("it has more layers than n_layer, {}", shape.layers));
   }
   return weights;

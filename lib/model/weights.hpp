@@ -17,6 +17,7 @@ struct Weight {
   const checkpoint::Tensor* tensor = nullptr;
   int rows = 0;
   int columns = 0;
+  bool transposed = false;  ///< Its rows are the tensor's columns, which lie in that order.
 
   /// Reads values from a place on, row after row. Fails, naming the tensor, on a value that is
   /// not finite or that `precision` cannot hold. Any thread may call it.
@@ -31,7 +32,7 @@ struct Norm {
 
 struct Matrix {
   Weight weight;
-  bool row_per_output = false;  ///< As embeddings are. GPT-2's other matrices have one per input.
+  bool row_per_output = false;  ///< Else one per input: whichever way reads the file in order.
 
   int inputs() const { return row_per_output ? weight.columns : weight.rows; }
   int outputs() const { return row_per_output ? weight.rows : weight.columns; }
@@ -58,6 +59,9 @@ struct Weights {
   Norm ln_f;
   Matrix head;  ///< The same tensor as `tokens` if the head is tied.
 };
+
+/// The sizes that the tensors show, which are all but the heads. 0 where they do not.
+ModelShape shape_of(const checkpoint::Checkpoint& checkpoint);
 
 /// Reads no values. The result points into `checkpoint`.
 Weights find_weights(const checkpoint::Checkpoint& checkpoint, const Config& config);

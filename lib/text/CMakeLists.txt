@@ -1,7 +1,7 @@
 target_sources(gpt2 PRIVATE
-  added_token_files.cpp added_tokens.cpp bpe.cpp codec.cpp merges.cpp stream_decoder.cpp
-  tokenizer.cpp tokenizer_json.cpp vocabulary.cpp vocabulary_files.cpp words.cpp
-  sentence.cpp word_ban.cpp)
+  added_token_files.cpp added_tokens.cpp bpe.cpp characters.cpp codec.cpp merges.cpp sentence.cpp
+  stream_decoder.cpp tokenizer.cpp tokenizer_json.cpp vocabulary.cpp vocabulary_files.cpp
+  word_ban.cpp words.cpp)
 
 target_sources(gpt2 PRIVATE piece_census.cpp)
 if(TARGET gpt2_sentencepiece)

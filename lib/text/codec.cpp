@@ -2,12 +2,14 @@
 #include "text/codec.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/failure.hpp"
 #include "base/json.hpp"
 #include "text/added_token_files.hpp"
 #include "text/bpe.hpp"
+#include "text/characters.hpp"
 #include "text/limits.hpp"
 #include "text/sentencepiece.hpp"
 #include "text/tokenizer_json.hpp"
@@ -39,6 +41,16 @@ File find_file(const Folder& folder, std::string_view name) {
          file->name(), file->size(), max_file_bytes);
   }
   return file;
+}
+
+bool has_subwords(const Folder& folder) {
+  constexpr std::array names = {"tokenizer.json", "vocab.json",   "merges.txt", "encoder.json",
+                                "vocab.bpe",      "spiece.model", "vocab.txt"};
+  return std::ranges::any_of(names, [&](const char* name) { return folder.find(name) != nullptr; });
+}
+
+File find_characters(const Folder& folder) {
+  return has_subwords(folder) ? nullptr : find_file(folder, "meta.pkl");
 }
 
 [[noreturn]] void explain_missing_files(const Folder& folder) {
@@ -137,7 +149,12 @@ Spacing Codec::spacing_after(std::span<const Token> tokens, std::string_view tex
   return spacing;
 }
 
+bool has_vocabulary(const Folder& folder) {
+  return has_subwords(folder) || folder.find("meta.pkl");
+}
+
 std::unique_ptr<Codec> load_codec(const Folder& folder) {
+  if (const File characters = find_characters(folder)) return load_characters(*characters);
   const Files files = find_files(folder);
   const Capacities capacities = capacities_for(files);
   Lexicon empty{.vocabulary = Vocabulary(capacities.vocabulary),
@@ -168,6 +185,7 @@ std::unique_ptr<Codec> load_codec(const Folder& folder) {
 }
 
 std::uint64_t codec_memory_bound(const Folder& folder) {
+  if (const File characters = find_characters(folder)) return characters_memory_bound(*characters);
   // File names, messages, the codec itself and the few values that readers keep during a walk.
   // Reading merges.txt and checking the tables come between walks, and take less than one.
   constexpr std::uint64_t other_bytes = 256 << 10;

@@ -47,12 +47,17 @@ class Codec {
 
   /// The token that the vocabulary's own files name as the end of a text.
   virtual std::optional<Token> end_of_text() const noexcept = 0;
+  /// What a text without a prompt follows.
+  virtual std::optional<Token> start_of_text() const noexcept { return end_of_text(); }
 };
+
+/// Whether it has any of a vocabulary's files, sound or not.
+bool has_vocabulary(const Folder& folder);
 
 /// Fails as `bad_model`, naming the file, where the vocabulary is missing or wrong.
 std::unique_ptr<Codec> load_codec(const Folder& folder);
 
-/// The most that `load_codec` holds at any moment, and so its result too, without loading it.
+/// The most that `load_codec` holds at any moment, and so its result too.
 std::uint64_t codec_memory_bound(const Folder& folder);
 
 }  // namespace gpt2::text

@@ -35,8 +35,12 @@ std::vector<RemoteFile> list_files(Repository& remote, Parts parts) {
     }
   }
   if (parts.weights) {
-    for (const char* name : {"config.json", "model.safetensors"}) {
-      if (!add(name)) fail(ErrorCode::bad_model, "it has no ", name, "; choose a model that has");
+    const auto lacks = [](const char* name) {
+      fail(ErrorCode::bad_model, "it has no ", name, "; choose a model that has");
+    };
+    if (!add("config.json")) lacks("config.json");
+    if (!add("model.safetensors") && !add("pytorch_model.bin")) {
+      lacks("model.safetensors or pytorch_model.bin");
     }
   }
   return files;

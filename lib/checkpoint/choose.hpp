@@ -1,0 +1,18 @@
+// Which of a folder's files hold the weights. It goes by names alone.
+#pragma once
+
+#include <string>
+
+#include "base/source.hpp"
+
+namespace gpt2::checkpoint {
+
+struct Choice {
+  std::string file;         ///< Weights, an index of shards, or TensorFlow's index.
+  std::string notice = {};  ///< Which training step was taken, and why.
+};
+
+/// Fails where there are no weights, saying what is there instead.
+Choice choose_weights(const Location& location);
+
+}  // namespace gpt2::checkpoint

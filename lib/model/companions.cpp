@@ -1,0 +1,124 @@
+#include "model/companions.hpp"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "base/failure.hpp"
+#include "model/weights.hpp"
+#include "text/codec.hpp"
+
+namespace gpt2::model {
+namespace {
+
+using checkpoint::Origin;
+
+constexpr int standard_vocabulary = 50257;
+/// nanoGPT rounds it up to a multiple of 64.
+constexpr int padded_vocabulary = 50304;
+
+bool same_sizes(const ModelShape& a, const ModelShape& b) {
+  return a.layers == b.layers && a.width == b.width && a.vocabulary == b.vocabulary &&
+         a.positions == b.positions;
+}
+
+bool has_hparams_for(const Folder& folder, const ModelShape& shape) {
+  try {
+    const auto file = folder.find("hparams.json");
+    return file && same_sizes(read_hparams(*file).shape, shape);
+  } catch (const Failure&) {
+    return false;  // Another model's fault is not this one's.
+  }
+}
+
+/// The heads of the model of these sizes that OpenAI published.
+std::optional<int> published_heads(const ModelShape& shape) {
+  constexpr std::array<ModelShape, 4> published = {
+      {{12, 12, 768}, {24, 16, 1024}, {36, 20, 1280}, {48, 25, 1600}}};
+  for (const ModelShape& model : published) {
+    if (model.layers == shape.layers && model.width == shape.width) return model.heads;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+/// A fine-tuning run in checkpoint/NAME/ leaves its companions in models/SIZE/, and does not record
+/// which. Of those that fit, the first by name is taken, which puts OpenAI's own first.
+std::shared_ptr<const Folder> Companions::base_model() const {
+  const auto models = folder_->relative("../../models");
+  if (!models) return nullptr;
+  const ModelShape shape = shape_of(checkpoint_);
+  std::shared_ptr<const Folder> first;
+  models->list([&](std::string_view name) {
+    auto model = models->relative(name);
+    if (!model || (first && first->name() < model->name())) return;
+    if (has_hparams_for(*model, shape)) first = std::move(model);
+  });
+  return first;
+}
+
+/// nanoGPT keeps a vocabulary of characters in data/DATASET/, beside the folder of its runs.
+std::shared_ptr<const Folder> Companions::dataset() const {
+  const std::string& name = checkpoint_.dataset;
+  if (name.empty() || name.find("..") != std::string::npos) return nullptr;
+  for (const char* data : {"../data/", "../../data/"}) {
+    auto folder = folder_->relative(data + name);
+    if (folder && folder->find("meta.pkl")) return folder;
+  }
+  return nullptr;
+}
+
+Config Companions::config() const {
+  if (checkpoint_.origin == Origin::nanogpt) return nanogpt_config(checkpoint_);
+  const bool tensorflow = checkpoint_.origin == Origin::tensorflow;
+  if (const auto file = tensorflow ? folder_->find("hparams.json") : nullptr) {
+    return read_hparams(*file);
+  }
+  if (!tensorflow || folder_->find("config.json")) return read_config(*folder_);
+
+  if (const auto base = base_model()) {
+    notices_.push_back(fmt::format("using the hparams.json in {}", base->name()));
+    if (const auto file = base->find("hparams.json")) return read_hparams(*file);
+  }
+  Config config{.name = "OpenAI's hparams.json", .shape = shape_of(checkpoint_)};
+  const std::optional<int> heads = published_heads(config.shape);
+  if (!heads || config.shape.vocabulary == 0 || config.shape.positions == 0) {
+    fail(ErrorCode::bad_model,
+         "{} has no hparams.json, which alone gives the number of heads, and no folder in "
+         "../../models has one that fits; copy it there from the model that this one was trained "
+         "from",
+         folder_->name());
+  }
+  config.shape.heads = *heads;
+  notices_.push_back(
+      fmt::format("{} has no hparams.json; taking {} heads, as OpenAI's model of this size has",
+                  folder_->name(), *heads));
+  return config;
+}
+
+std::shared_ptr<const Folder> Companions::vocabulary() const {
+  if (text::has_vocabulary(*folder_)) return folder_;
+  auto other = checkpoint_.origin == Origin::tensorflow ? base_model() : dataset();
+  if (other && text::has_vocabulary(*other)) {
+    notices_.push_back(fmt::format("using the vocabulary in {}", other->name()));
+    return other;
+  }
+
+  const int size = shape_of(checkpoint_).vocabulary;
+  if (size == standard_vocabulary || size == padded_vocabulary) {
+    fail(ErrorCode::no_vocabulary,
+         "{} has no tokenizer, and the model has as many tokens as GPT-2; copy GPT-2's vocab.json "
+         "and merges.txt there, or name their folder as the tokenizer",
+         folder_->name());
+  }
+  if (checkpoint_.origin == Origin::nanogpt) {
+    fail(ErrorCode::bad_model,
+         "{} has no meta.pkl, and nor has ../data/{}; copy it there from the data that the model "
+         "was trained on",
+         folder_->name(), checkpoint_.dataset);
+  }
+  return folder_;
+}
+
+}  // namespace gpt2::model

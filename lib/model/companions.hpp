@@ -1,0 +1,36 @@
+// A checkpoint's config and vocabulary, found where the tool that wrote it leaves them.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/source.hpp"
+#include "checkpoint/checkpoint.hpp"
+#include "model/config.hpp"
+
+namespace gpt2::model {
+
+class Companions {
+ public:
+  /// What is taken from another folder, or assumed, is told in `notices`.
+  Companions(std::shared_ptr<const Folder> folder, const checkpoint::Checkpoint& checkpoint,
+             std::vector<std::string>& notices)
+      : folder_(std::move(folder)), checkpoint_(checkpoint), notices_(notices) {}
+
+  Config config() const;
+
+  /// Where there is none, it fails as `no_vocabulary` if GPT-2's own would fit. Else it gives the
+  /// checkpoint's folder, so that the tokenizer can say what that lacks.
+  std::shared_ptr<const Folder> vocabulary() const;
+
+ private:
+  std::shared_ptr<const Folder> base_model() const;
+  std::shared_ptr<const Folder> dataset() const;
+
+  std::shared_ptr<const Folder> folder_;
+  const checkpoint::Checkpoint& checkpoint_;
+  std::vector<std::string>& notices_;
+};
+
+}  // namespace gpt2::model

@@ -1,0 +1,18 @@
+// nanoGPT's meta.pkl: a token for each character of the training text.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/source.hpp"
+#include "text/codec.hpp"
+
+namespace gpt2::text {
+
+/// Encoding a character that has no token fails as `invalid_input`.
+std::unique_ptr<Codec> load_characters(const Source& file);
+
+/// The most that `load_characters` holds. It reads the file, whose size tells too little.
+std::uint64_t characters_memory_bound(const Source& file);
+
+}  // namespace gpt2::text

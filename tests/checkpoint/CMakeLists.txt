@@ -1,0 +1,2 @@
+target_sources(gpt2_tests PRIVATE
+  bad_files_test.cpp fixture.cpp formats_test.cpp memory_test.cpp tensorflow_test.cpp)

@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <limits>
+
+#include "base/files.hpp"
+#include "checkpoint/checkpoint.hpp"
+#include "checkpoint/fixture.hpp"
+#include "support/tiny_model.hpp"
+
+namespace gpt2::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string refusal_with(const TinyModel& model) {
+  const TempDir folder;
+  write_model(folder.path(), model);
+  return refusal_of(folder.path());
+}
+
+TEST_CASE("weights that do not match the config are refused with both files and the difference") {
+  const auto both = says("model.safetensors does not match");
+  CHECK_THAT(refusal_with({.config = {{"n_positions", "64"}}}),
+             both && says("config.json: wpe.weight has the shape [80, 39], not [64, 39]"));
+  CHECK_THAT(refusal_with({.config = {{"n_layer", "3"}}}), both && says("no tensor h.2.ln_1"));
+  CHECK_THAT(refusal_with({.config = {{"n_layer", "1"}}}), both && says("more layers"));
+  CHECK_THAT(refusal_with({.config = {{"tie_word_embeddings", "false"}}}),
+             both && says("no tensor lm_head.weight"));
+}
+
+TEST_CASE("a bias that is absent is an error, unless the checkpoint says that it has none") {
+  const auto drop = [](TinyTensor& tensor) {
+    if (tensor.name == "h.1.mlp.c_fc.bias") tensor.name.clear();
+  };
+  CHECK_THAT(refusal_with({.edit = drop}), says("no tensor h.1.mlp.c_fc.bias"));
+}
+
+TEST_CASE("a NaN or an infinity in any tensor is refused with the tensor's name") {
+  const std::string name = GENERATE("wte.weight", "wpe.weight", "h.1.attn.c_attn.weight",
+                                    "h.0.mlp.c_proj.bias", "ln_f.weight");
+  const float value =
+      GENERATE(std::numeric_limits<float>::quiet_NaN(), -std::numeric_limits<float>::infinity());
+  const auto spoil = [&](TinyTensor& tensor) {
+    if (tensor.name == name) tensor.values.back() = value;
+  };
+  CHECK_THAT(refusal_with({.stored_as = GENERATE(StoredAs::f32, StoredAs::f16), .edit = spoil}),
+             says("tensor " + name) && says("earlier checkpoint"));
+}
+
+TEST_CASE("a vocabulary that is larger than the model's is refused with both sizes") {
+  const TempDir folder;
+  write_model(folder.path());
+  const FixtureCopy model("torch_zip");
+  for (const char* file : {"vocab.json", "merges.txt"}) {
+    write_file(model / file, read_file(folder.path() / file));
+  }
+  CHECK_THAT(refusal_of(model.path()), says("300 tokens") && says("27"));
+}
+
+TEST_CASE("a model without vocabulary files tells whether GPT-2's own would fit") {
+  const auto [size, code] =
+      GENERATE(std::pair(50257, ErrorCode::no_vocabulary),
+               std::pair(50304, ErrorCode::no_vocabulary), std::pair(300, ErrorCode::bad_model));
+  const TempDir folder;
+  write_model(folder.path(), {.layers = 1, .heads = 1, .width = 2, .vocabulary = size});
+  fs::remove(folder.path() / "vocab.json");
+  // Half a vocabulary is a fault, and may not be GPT-2's.
+  CHECK_THAT(refusal_of(folder.path()), says("no vocab.json"));
+  fs::remove(folder.path() / "merges.txt");
+  CHECK(Engine::open(folder.path()).error().code == code);
+  CHECK(Tokenizer::open(folder.path()).error().code == code);
+}
+
+TEST_CASE("how a file lays out its values changes no bit of the logits, at any precision") {
+  // The script saves one model in these two ways.
+  const Precision precision = GENERATE(Precision::int8, Precision::f16, Precision::f32);
+  CHECK(logits_of(fixture("torch_views"), precision) == logits_of(fixture("torch_zip"), precision));
+}
+
+TEST_CASE("any piece of a strided tensor is that piece of its plain twin") {
+  const auto views = checkpoint::open_checkpoint(locate(fixture("torch_views")));
+  const auto plain = checkpoint::open_checkpoint(locate(fixture("torch_zip")));
+  REQUIRE(views.tensors.size() == 28);
+  for (const checkpoint::Tensor& view : views.tensors) {
+    const std::size_t count = view.bytes() / sizeof(float);
+    for (std::size_t first = 0; first < count; first += 1 + first) {
+      std::vector<float> values(std::min<std::size_t>(count - first, 61));
+      std::vector<float> expected = values;
+      view.read(first, values);
+      plain.find(view.name)->read(first, expected);
+      REQUIRE(values == expected);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gpt2::test
