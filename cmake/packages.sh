@@ -22,6 +22,7 @@ tests     <eigen3/Eigen/Core>                              libeigen3-dev        
 tests     python3                                          python3               python
 tests     gnu_parallel                                     parallel              parallel
 clang     clang++                                          clang                 -
+fuzz      libfuzzer                                        libclang-rt-dev       llvm
 lint      git                                              git                   -
 lint      clang-format                                     clang-format          clang-format
 lint      clang-tidy                                       clang-tidy            llvm
@@ -56,6 +57,7 @@ is_present() {
     compiler) has "${compiler[0]}" ;;
     certificates) ! has apt-get || [[ -f /etc/ssl/certs/ca-certificates.crt ]] ;;
     gnu_parallel) [[ $(parallel --version 2>/dev/null) == GNU* ]] ;;
+    libfuzzer) compgen -G "$(clang++ -print-resource-dir 2>/dev/null)/lib/*/libclang_rt.fuzzer*" >/dev/null ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     *) has "$1" ;;
   esac </dev/null

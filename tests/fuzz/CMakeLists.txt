@@ -1,0 +1,34 @@
+set(targets safetensors tensorflow torch vocabulary)
+
+if(NOT GPT2_BUILD_FUZZERS)
+  # Never built: it gives clang-tidy and editors the files' flags.
+  list(TRANSFORM targets APPEND .cpp)
+  add_library(gpt2_fuzz_sources OBJECT EXCLUDE_FROM_ALL harness.cpp ${targets})
+  gpt2_test_options(gpt2_fuzz_sources)
+  target_link_libraries(gpt2_fuzz_sources PRIVATE gpt2::gpt2 spdlog::spdlog)
+  return()
+endif()
+
+# The readers alone, with the headers that they share compiled once, so that CI can afford it.
+get_target_property(sources gpt2 SOURCES)
+list(FILTER sources INCLUDE REGEX "/lib/(base|text|checkpoint|model)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(log|machine)\\.cpp$")
+get_target_property(libraries gpt2 LINK_LIBRARIES)
+list(FILTER libraries EXCLUDE REGEX "kernels")
+
+add_library(gpt2_readers STATIC ${sources} harness.cpp)
+gpt2_compile_options(gpt2_readers)
+target_include_directories(gpt2_readers PUBLIC
+  $<TARGET_PROPERTY:gpt2,INCLUDE_DIRECTORIES> "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(gpt2_readers PUBLIC ${libraries})
+target_precompile_headers(gpt2_readers PRIVATE
+  <algorithm> <filesystem> <functional> <map> <span> <spdlog/fmt/fmt.h> <variant> <vector>)
+
+add_custom_target(fuzzers)
+foreach(target IN LISTS targets)
+  add_executable(fuzz_${target} ${target}.cpp)
+  gpt2_compile_options(fuzz_${target})
+  target_link_libraries(fuzz_${target} PRIVATE gpt2_readers -fsanitize=fuzzer)
+  target_precompile_headers(fuzz_${target} REUSE_FROM gpt2_readers)
+  add_dependencies(fuzzers fuzz_${target})
+endforeach()

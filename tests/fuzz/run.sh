@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# Runs the fuzz targets, one at a time, from seeds made of the fixtures. `./run fuzz` calls this.
+# usage: run.sh BUILD-FOLDER SECONDS [TARGET...]; 0 seconds is a short pass with a fixed seed.
+set -euo pipefail
+build=$(cd "$1" && pwd)
+seconds=$2
+shift 2
+[[ $# -gt 0 ]] || set -- safetensors tensorflow torch vocabulary
+cd "$(dirname "${BASH_SOURCE[0]}")/../checkpoint/fixtures"
+
+# pack SEED FILE...: as harness.hpp unpacks them.
+pack() {
+  local seed=$1 file
+  shift
+  for file in "$@"; do
+    printf '\n--file %s\n' "${file##*/}"
+    cat "$file"
+  done >"$corpus/$seed"
+}
+
+seed_safetensors() {
+  pack one safetensors_f16/{config.json,model.safetensors}
+  pack shards safetensors_shards/{config.json,model*}
+}
+
+seed_tensorflow() {
+  local base=tensorflow/models/tiny
+  pack one "$base"/{checkpoint,hparams.json,model.ckpt.index,model.ckpt.data*}
+  pack shards "$base/hparams.json" tensorflow/checkpoint/shards/*.{index,data*}
+}
+
+seed_torch() {
+  local file
+  for file in torch_*/*.bin odd/*pt nanogpt/*/ckpt.pt; do cp "$file" "$corpus/${file//\//-}"; done
+}
+
+seed_vocabulary() {
+  pack characters nanogpt/data/letters/meta.pkl
+  cp ../../fixtures/sentencepiece/unigram.model "$build/spiece.model"
+  pack pieces "$build/spiece.model"
+  pack whole added_tokens/tokenizer*.json
+  pack parts torch_zip/{vocab.json,merges.txt}
+  printf '\n--file %s\n%s' >"$corpus/merges" \
+    vocab.json '{"a":0,"b":1,"Ġ":2,"ab":3,"Ġab":4,"<|endoftext|>":5}' \
+    merges.txt $'#version: 0.2\r\na b\r\nĠ ab\r\n' \
+    added_tokens.json '{"<pad>":6}' \
+    special_tokens_map.json '{"unk_token":{"content":"<pad>","lstrip":true}}'
+  printf '\n--file %s\n%s' >"$corpus/merges-within" tokenizer.json \
+    '{"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true},"model":{"type":"BPE",
+      "vocab":{"a":0,"b":1,"Ġ":2,"ab":3,"Ġab":4},"merges":["a b",["Ġ","ab"]]}}'
+}
+
+for target in "$@"; do
+  corpus=$build/corpus/$target
+  log=$build/$target.log
+  limit=(-max_total_time="$seconds")
+  if [[ $seconds -eq 0 ]]; then
+    corpus=$corpus-short
+    limit=(-seed=1 -runs=2000)
+    rm -rf "$corpus"
+  fi
+  mkdir -p "$corpus"
+  "seed_$target"
+  if ! "$build/bin/fuzz_$target" "${limit[@]}" -rss_limit_mb=1024 -malloc_limit_mb=128 \
+    -timeout=20 -artifact_prefix="$build/$target-" "$corpus" >"$log" 2>&1; then
+    tail -n 60 "$log" >&2
+    echo "fuzz: $target failed; the whole output is in $log" >&2
+    exit 1
+  fi
+  echo "fuzz: $target: $(tail -n 1 "$log")"
+done
