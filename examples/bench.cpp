@@ -55,7 +55,7 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-Measurements measure_engine(const Flags& flags) {
+Measurements measure_engine(Flags flags) {
   const std::filesystem::path model = find_model(flags.engine);
   Measurements measured{.model = flags.engine.model.name,
                         .precision = flags.engine.options.precision,

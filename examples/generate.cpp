@@ -119,7 +119,7 @@ gpt2::Request with_prompt(const Flags& flags) {
   return request;
 }
 
-void generate_story(const Flags& flags) {
+void generate_story(Flags flags) {
   gpt2::Request request = with_prompt(flags);
   StoryFile file(flags.story);
   gpt2::Engine engine = open_engine(find_model(flags.engine), flags.engine, 1);
@@ -127,7 +127,7 @@ void generate_story(const Flags& flags) {
   write_together(engine, request, file);
 }
 
-void generate_one(const Flags& flags) {
+void generate_one(Flags flags) {
   gpt2::Request request = with_prompt(flags);
   gpt2::Engine engine = open_engine(find_model(flags.engine), flags.engine, request.samples);
   choose_seed(request);
@@ -139,7 +139,7 @@ void generate_one(const Flags& flags) {
           {request, json ? samples_as_json({}, request) : samples_as_text(request.prompt, banner)});
 }
 
-void generate_batch(const Flags& flags, BatchFile file) {
+void generate_batch(Flags flags, BatchFile file) {
   const std::filesystem::path model = find_model(flags.engine);
   const int samples = file.count_ahead(EngineFlags::most_by_default, [&](const Entry& entry) {
     return read_request(entry, flags.request).samples;

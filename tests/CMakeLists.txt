@@ -14,7 +14,8 @@ target_link_libraries(gpt2_tests PRIVATE
   gpt2_utf8proc)
 
 add_subdirectory(support)
-foreach(folder reference base text checkpoint model kernels cpu engine controls examples benchmarks)
+foreach(folder reference base text checkpoint model kernels cpu engine controls convert
+    examples benchmarks)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
     add_subdirectory(${folder})
   endif()

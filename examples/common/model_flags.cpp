@@ -60,11 +60,18 @@ gpt2::Tokenizer ModelFlags::open_tokenizer() const {
   return take(gpt2::Tokenizer::open(find_standard_vocabulary(models_dir)));
 }
 
-void EngineFlags::add_to(CommandLine& command_line) {
-  model.add_to(command_line);
+void EngineFlags::add_precision_to(CommandLine& command_line) {
   command_line.add("precision", "int8|f16|f32",
                    concat("How weights are held (default: ", name_of(options.precision), ')'),
-                   [this](const std::string& text) { options.precision = parse_precision(text); });
+                   [this](const std::string& text) {
+                     options.precision = parse_precision(text);
+                     precision_given = true;
+                   });
+}
+
+void EngineFlags::add_to(CommandLine& command_line) {
+  model.add_to(command_line);
+  add_precision_to(command_line);
   command_line.add("device", "auto|cpu|cuda", "Where the model runs (default: auto)",
                    [this](const std::string& text) { options.device = parse_device(text); });
   command_line.add("memory", "SIZE", "The budget: 200M, 1.5G, or 80% of what is free",

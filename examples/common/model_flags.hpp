@@ -24,9 +24,11 @@ struct EngineFlags {
   static constexpr int most_by_default = 16;
 
   void add_to(CommandLine& command_line);
+  void add_precision_to(CommandLine& command_line);
 
   ModelFlags model = {};
   gpt2::Options options = {.batch_size = 0, .device = gpt2::Device::automatic};
+  bool precision_given = false;
   MemorySize memory = {};
   bool dry_run = false;
   bool json = false;

@@ -10,19 +10,12 @@
 #include "common/json.hpp"
 #include "common/output.hpp"
 #include "common/signals.hpp"
+#include "gpt2/convert.hpp"
 
 namespace cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-void log_message(gpt2::LogLevel level, std::string_view message) {
-  if (level == gpt2::LogLevel::warning) {
-    say_once(Level::warning, message);
-  } else {
-    say_once(level == gpt2::LogLevel::info ? Level::info : Level::debug, message);
-  }
-}
 
 gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int requests) {
   gpt2::Options options = flags.options;
@@ -105,22 +98,45 @@ gpt2::Engine load(const fs::path& folder, const EngineFlags& flags, int requests
 
 }  // namespace
 
-fs::path find_model(const EngineFlags& flags) {
-  return find_model(flags.model.name, flags.model.models_dir,
-                    {.weights = true, .vocabulary = !flags.model.tokenizer},
-                    no_download_reason(flags));
+void log_message(gpt2::LogLevel level, std::string_view message) {
+  if (level == gpt2::LogLevel::warning) {
+    say_once(Level::warning, message);
+  } else {
+    say_once(level == gpt2::LogLevel::info ? Level::info : Level::debug, message);
+  }
 }
 
-gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int requests) {
+fs::path find_model(EngineFlags& flags) {
+  fs::path path = find_model(flags.model.name, flags.model.models_dir,
+                             {.weights = true, .vocabulary = !flags.model.tokenizer},
+                             no_download_reason(flags));
+  if (flags.precision_given) return path;
+  gpt2::Precision& precision = flags.options.precision;
+  if (const auto held = take(gpt2::converted_precision(path)); held && held != precision) {
+    precision = *held;
+    say(Level::info, concat("using ", name_of(precision), ", which the converted file holds"));
+  }
+  return path;
+}
+
+void with_vocabulary(const EngineFlags& flags,
+                     const std::function<void(const EngineFlags&)>& work) {
   try {
-    return load(folder, flags, requests);
+    return work(flags);
   } catch (const Failure& failure) {
     if (failure.code() != ErrorCode::no_vocabulary || flags.model.tokenizer) throw;
   }
   EngineFlags completed = flags;
   completed.model.tokenizer =
       find_standard_vocabulary(flags.model.models_dir, no_download_reason(flags)).string();
-  return load(folder, completed, requests);
+  work(completed);
+}
+
+gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int requests) {
+  std::optional<gpt2::Engine> engine;
+  with_vocabulary(
+      flags, [&](const EngineFlags& completed) { engine = load(folder, completed, requests); });
+  return std::move(engine).value();
 }
 
 }  // namespace cli

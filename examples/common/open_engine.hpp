@@ -1,14 +1,22 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
 #include "common/model_flags.hpp"
 #include "gpt2/engine.hpp"
 
 namespace cli {
 
-/// The model's folder. It is downloaded if need be, except for a dry run.
-std::filesystem::path find_model(const EngineFlags& flags);
+/// The model's folder. It is downloaded if need be, except for a dry run. Without
+/// `--precision`, a converted file's becomes that of the flags.
+std::filesystem::path find_model(EngineFlags& flags);
+
+/// Passes on what the library logs.
+void log_message(gpt2::LogLevel level, std::string_view message);
+
+/// Runs `work`, and if the model has no vocabulary files, again with GPT-2's own as the tokenizer.
+void with_vocabulary(const EngineFlags& flags, const std::function<void(const EngineFlags&)>& work);
 
 /// Loads the model for a run of `requests` samples or texts, and says what it runs on. For a dry
 /// run it prints the plan instead, and ends the program.

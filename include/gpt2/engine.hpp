@@ -29,6 +29,8 @@ class Engine {
   /// cannot fit is refused before any weight is read.
   static Result<Engine> open(const std::filesystem::path& model,
                              const Options& options = {}) noexcept;
+  static Result<Engine> open(std::span<const ModelFile> model,
+                             const Options& options = {}) noexcept;
 
   Engine(Engine&& other) noexcept;
   Engine& operator=(Engine&& other) noexcept;

@@ -1,7 +1,9 @@
 // libgpt2: GPT-2 inside your program. This header includes the whole API.
 #pragma once
 
+#include "gpt2/convert.hpp"
 #include "gpt2/engine.hpp"
+#include "gpt2/model_file.hpp"
 #include "gpt2/options.hpp"
 #include "gpt2/request.hpp"
 #include "gpt2/result.hpp"

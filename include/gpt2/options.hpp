@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "gpt2/model_file.hpp"
 #include "gpt2/result.hpp"
 
 namespace gpt2 {
@@ -75,5 +77,6 @@ struct Plan {
 /// What `Engine::open` would take, from the model's headers alone. A model that does not fit is
 /// no error here: `fits` is false, and the figures are those of the smallest plan.
 Result<Plan> plan(const std::filesystem::path& model, const Options& options = {}) noexcept;
+Result<Plan> plan(std::span<const ModelFile> model, const Options& options = {}) noexcept;
 
 }  // namespace gpt2

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "gpt2/model_file.hpp"
 #include "gpt2/result.hpp"
 
 namespace gpt2 {
@@ -27,6 +28,7 @@ class Tokenizer {
  public:
   /// Reads the vocabulary of a model, given its folder or a file in it. Needs no weights.
   static Result<Tokenizer> open(const std::filesystem::path& path) noexcept;
+  static Result<Tokenizer> open(std::span<const ModelFile> model) noexcept;
 
   /// Takes any bytes, UTF-8 or not.
   Result<std::vector<Token>> encode(std::string_view text,

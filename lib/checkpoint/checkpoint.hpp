@@ -48,6 +48,7 @@ struct Checkpoint {
   std::string name;         ///< What a message should call it.
   std::string notice = {};  ///< Which of several was taken, and why.
   Origin origin = Origin::hugging_face;
+  bool quantized = false;  ///< It is a converted file, with its matrices at int8.
   std::vector<std::unique_ptr<Source>> sources = {};
   std::vector<Tensor> tensors = {};
 

@@ -2,6 +2,7 @@
 #include "checkpoint/safetensors.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/failure.hpp"
 #include "base/impostor.hpp"
@@ -13,10 +14,12 @@ namespace {
 
 constexpr std::uint64_t max_header_bytes = 16 << 20;
 
+/// In the order of `Type`.
+constexpr std::array<std::string_view, std::size_t(Type::other)> type_names = {
+    "F32", "F16", "BF16", "I8", "U8", "I32", "U32"};
+
 Type type_named(std::string_view name) {
-  if (name == "F32") return Type::f32;
-  if (name == "F16") return Type::f16;
-  return name == "BF16" ? Type::bf16 : Type::other;
+  return Type(std::ranges::find(type_names, name) - type_names.begin());
 }
 
 class HeaderReader {
@@ -96,6 +99,8 @@ class HeaderReader {
 };
 
 }  // namespace
+
+std::string_view safetensors_name(Type type) { return type_names.at(std::size_t(type)); }
 
 std::vector<Tensor> read_safetensors(const Source& source) {
   refuse_impostor(source);

@@ -10,4 +10,7 @@ namespace gpt2::checkpoint {
 /// Reads the header. Each tensor is known to lie within the source.
 std::vector<Tensor> read_safetensors(const Source& source);
 
+/// "F32" and the like.
+std::string_view safetensors_name(Type type);
+
 }  // namespace gpt2::checkpoint

@@ -11,10 +11,16 @@
 
 namespace gpt2::checkpoint {
 
-/// Tensors of `other` types may be in a file, but cannot be read.
-enum class Type { f32, f16, bf16, other };
+/// Only floats are weights. Converted files have integers too, and no file's `other` types are
+/// read.
+enum class Type { f32, f16, bf16, i8, u8, i32, u32, other };
 
-constexpr std::uint64_t bytes_of(Type type) { return type == Type::f32 ? 4 : 2; }
+constexpr bool is_float(Type type) { return type <= Type::bf16; }
+
+constexpr std::uint64_t bytes_of(Type type) {
+  if (type == Type::i8 || type == Type::u8) return 1;
+  return type == Type::f32 || type == Type::i32 || type == Type::u32 ? 4 : 2;
+}
 
 /// Where a tensor's little-endian values lie.
 struct Tensor {

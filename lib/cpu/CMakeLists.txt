@@ -1,1 +1,2 @@
-target_sources(gpt2 PRIVATE backend.cpp batch.cpp isa.cpp layout.cpp weight_store.cpp workers.cpp)
+target_sources(gpt2 PRIVATE
+  backend.cpp batch.cpp int8_rows.cpp isa.cpp layout.cpp packer.cpp weight_store.cpp workers.cpp)

@@ -11,9 +11,6 @@
 
 namespace gpt2::cpu {
 
-/// All of a packed matrix but its pointers.
-kernels::Matrix matrix_layout(int inputs, Precision precision, bool has_exact_columns);
-
 class WeightStore {
  public:
   WeightStore(const kernels::Kernels& kernels, Precision precision, int threads)

@@ -5,6 +5,7 @@
 
 #include "base/failure.hpp"
 #include "base/files.hpp"
+#include "base/host_files.hpp"
 #include "engine/open.hpp"
 #include "engine/planner.hpp"
 #include "engine/runtime.hpp"
@@ -32,15 +33,27 @@ Result<RequestId> submit_to(Runtime& runtime, AnyRequest request, bool alone) no
   });
 }
 
+Plan plan_at(const Location& location, const Options& options) {
+  const StandardFloats mode;
+  return engine::Blueprint(location, options).plan;
+}
+
 }  // namespace
 
 Result<Plan> plan(const std::filesystem::path& model, const Options& options) noexcept {
-  const StandardFloats mode;
-  return guarded([&] { return engine::Blueprint(locate(model), options).plan; });
+  return guarded([&] { return plan_at(locate(model), options); });
+}
+
+Result<Plan> plan(std::span<const ModelFile> model, const Options& options) noexcept {
+  return guarded([&] { return plan_at(locate(model), options); });
 }
 
 Result<Engine> Engine::open(const std::filesystem::path& model, const Options& options) noexcept {
-  return guarded([&] { return Engine(engine::open_runtime(model, options)); });
+  return guarded([&] { return Engine(engine::open_runtime(locate(model), options)); });
+}
+
+Result<Engine> Engine::open(std::span<const ModelFile> model, const Options& options) noexcept {
+  return guarded([&] { return Engine(engine::open_runtime(locate(model), options)); });
 }
 
 Engine::Engine(std::unique_ptr<Runtime> runtime) noexcept : runtime_(std::move(runtime)) {}

@@ -1,7 +1,6 @@
 #include "engine/open.hpp"
 
 #include "base/failure.hpp"
-#include "base/files.hpp"
 #include "engine/planner.hpp"
 
 namespace gpt2::engine {
@@ -13,14 +12,7 @@ constexpr int usual_padding = 1024;
 Language read_language(const Blueprint& blueprint) {
   const model::Config& config = blueprint.model.config;
   const std::shared_ptr<const text::Codec> codec =
-      text::load_codec(*blueprint.model.vocabulary_folder);
-  if (codec->size() > config.shape.vocabulary) {
-    fail(ErrorCode::bad_model,
-         "the vocabulary in {} has {} tokens, but {} sets vocab_size to {}; take both from the "
-         "same model",
-         blueprint.model.vocabulary_folder->name(), codec->size(), config.name,
-         config.shape.vocabulary);
-  }
+      blueprint.model.load_codec(*blueprint.model.vocabulary_folder);
   // A model with a vocabulary of its own often keeps GPT-2's 50256 in its config.
   const auto known = [&](std::optional<std::int64_t> token, std::optional<Token> otherwise) {
     const bool valid = token && *token >= 0 && *token < codec->size();
@@ -59,14 +51,14 @@ void give_notices(const Blueprint& blueprint, const Language& language, const Op
 
 }  // namespace
 
-std::unique_ptr<Runtime> open_runtime(const std::filesystem::path& path, const Options& options) {
+std::unique_ptr<Runtime> open_runtime(const Location& location, const Options& options) {
   StandardFloats mode;
   const auto progress = [&](double done) {
     if (!options.on_progress || mode.as_host([&] { return options.on_progress(done); })) return;
     fail(ErrorCode::cancelled, "the load was cancelled");
   };
 
-  Blueprint blueprint(locate(path), options);
+  Blueprint blueprint(location, options);
   if (!blueprint.plan.fits) fail(ErrorCode::out_of_memory, "{}", blueprint.plan.refusal);
   progress(0);
   Language language = read_language(blueprint);
@@ -78,10 +70,7 @@ std::unique_ptr<Runtime> open_runtime(const std::filesystem::path& path, const O
   std::unique_ptr<model::Backend> backend = std::move(blueprint.backend);
   const Workspace workspace(*backend, blueprint.capacity, blueprint.kernels, language.vocabulary,
                             arena);
-  const checkpoint::Checkpoint& checkpoint = blueprint.model.checkpoint;
-  const double checking = checkpoint.has_checksums() ? 0.5 : 0;
-  checkpoint.verify([&](double done) { progress(checking * done); });
-  backend->load([&](double done) { progress(checking + (1 - checking) * done); });
+  blueprint.model.read_checked(progress, [&](const auto& reading) { backend->load(reading); });
   progress(1);
   return std::make_unique<Runtime>(
       Loaded{std::move(blueprint.plan), std::move(language), blueprint.kernels, std::move(arena),

@@ -5,6 +5,7 @@
 #include "base/failure.hpp"
 #include "base/files.hpp"
 #include "base/machine.hpp"
+#include "base/precision.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/isa.hpp"
 #include "engine/runtime.hpp"
@@ -24,11 +25,6 @@ constexpr int ample_rows = 192;
 constexpr int ample_logit_rows = 48;
 /// The C library's and the engine's own small allocations: names, messages, the log.
 constexpr std::uint64_t small_allocation_bytes = 256 << 10;
-
-std::string_view name_of(Precision precision) {
-  if (precision == Precision::int8) return "int8";
-  return precision == Precision::f16 ? "f16" : "f32";
-}
 
 void check(const Options& options, const ModelShape& shape) {
   const auto require = [](std::string_view name, int value, int least, int most) {
@@ -135,9 +131,11 @@ class Planner {
       text += fmt::format("\n  try --memory {}M", divide_up(least.total_bytes, MiB(1)));
     }
 
+    const auto& converted = blueprint_.model.converted;
     // Each precision from the one asked for down, until one keeps the whole context.
     const int least_context = std::min(least.context, model::page_positions);
     for (const Precision lower : {Precision::f32, Precision::f16, Precision::int8}) {
+      if (converted && !converted->runs_at(lower)) continue;
       if (lower > precision || minimum(least_context, lower) > limit) continue;
       const int context = largest(least_context, least.context,
                                   [&](int tokens) { return minimum(tokens, lower) <= limit; });
@@ -168,6 +166,7 @@ Blueprint::Blueprint(const Location& location, const Options& options)
                           : model::find_vocabulary(locate(options.tokenizer))),
       kernels(cpu::choose_kernels()) {
   check(options, model.config.shape);
+  if (model.converted) model.converted->require(options.precision);
   const int context = options.context > 0 ? options.context : model.config.shape.positions;
   const int threads =
       options.threads > 0 ? options.threads : std::min(usable_cores(), default_most_threads);

@@ -1,13 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "checkpoint/checkpoint.hpp"
+#include "checkpoint/converted_file.hpp"
 #include "model/config.hpp"
 #include "model/stages.hpp"
+#include "text/codec.hpp"
 
 namespace gpt2::model {
 
@@ -16,9 +19,18 @@ struct Model {
   /// Without `vocabulary`, it looks for one where the checkpoint's own tools leave it.
   explicit Model(const Location& location, std::shared_ptr<const Folder> vocabulary = {});
 
+  using Progress = std::function<void(double done)>;
+
+  /// Fails if the vocabulary in `from` is too large for the model.
+  std::unique_ptr<text::Codec> load_codec(const Folder& from) const;
+  /// Runs `read`, which reads the weights, and checks whatever checksums they have.
+  void read_checked(const Progress& progress,
+                    const std::function<void(const Progress&)>& read) const;
+
   /// The most that it held while it was opened.
   std::uint64_t memory_bytes() const;
 
+  std::shared_ptr<const checkpoint::ConvertedFile> converted;  ///< Null, or the same as `folder`.
   std::shared_ptr<const Folder> folder;
   std::shared_ptr<const Folder> vocabulary_folder;
   std::vector<std::string> notices;  ///< For the log: what was chosen or assumed.

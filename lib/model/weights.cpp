@@ -6,6 +6,8 @@
 #include <limits>
 
 #include "base/failure.hpp"
+#include "base/units.hpp"
+#include "checkpoint/converted_format.hpp"
 
 namespace gpt2::model {
 namespace {
@@ -30,13 +32,8 @@ class Finder {
       : checkpoint_(checkpoint), config_(config) {}
 
   Weight weight(const std::string& name, const std::vector<std::int64_t>& shape) const {
-    const Tensor* tensor = checkpoint_.find(name);
-    if (tensor == nullptr) mismatch(fmt::format("it has no tensor {}", name));
-    if (tensor->shape != shape) {
-      mismatch(fmt::format("{} has the shape {}, not {}", tensor->name, describe(tensor->shape),
-                           describe(shape)));
-    }
-    if (tensor->type == checkpoint::Type::other) {
+    const Tensor* tensor = shaped(name, shape);
+    if (!is_float(tensor->type)) {
       fail(ErrorCode::bad_model,
            "{} holds {} in a type other than F32, F16 or BF16; use the model's float checkpoint",
            tensor->source->name(), tensor->name);
@@ -50,11 +47,18 @@ class Finder {
   }
 
   Affine affine(const std::string& name, int inputs, int outputs) const {
+    if (checkpoint_.quantized) {
+      return {quantized(name + ".weight", inputs, outputs, false),
+              weight(name + ".bias", {outputs})};
+    }
     return {in_stored_order({weight(name + ".weight", {inputs, outputs})}),
             weight(name + ".bias", {outputs})};
   }
 
-  Matrix embedding(const std::string& name) const {
+  Matrix embedding(const std::string& name, bool is_head) const {
+    if (checkpoint_.quantized) {
+      return quantized(name, config_.shape.width, config_.shape.vocabulary, is_head);
+    }
     return in_stored_order({weight(name, {config_.shape.vocabulary, config_.shape.width}), true});
   }
 
@@ -64,6 +68,38 @@ class Finder {
   }
 
  private:
+  const Tensor* shaped(const std::string& name, const std::vector<std::int64_t>& shape) const {
+    const Tensor* tensor = checkpoint_.find(name);
+    if (tensor == nullptr) mismatch(fmt::format("it has no tensor {}", name));
+    if (tensor->shape != shape) {
+      mismatch(fmt::format("{} has the shape {}, not {}", tensor->name, describe(tensor->shape),
+                           describe(shape)));
+    }
+    return tensor;
+  }
+
+  Matrix quantized(const std::string& name, int inputs, int outputs, bool is_head) const {
+    using checkpoint::Type;
+    namespace format = checkpoint::converted;
+    const auto part = [&](std::string_view suffix, Type type,
+                          const std::vector<std::int64_t>& shape) {
+      const Tensor* tensor = shaped(std::string(name).append(suffix), shape);
+      if (tensor->type != type) mismatch(fmt::format("{} has the wrong type", tensor->name));
+      return tensor;
+    };
+    const int groups = divide_up(inputs, format::group_inputs);
+    Matrix matrix{{part("", Type::i8, {outputs, groups, format::group_inputs}), outputs, inputs},
+                  true};
+    matrix.quantized.scales = part(format::scales_suffix, Type::f16, {outputs, groups});
+    if (is_head) {
+      matrix.quantized.exact =
+          part(format::exact_suffix, Type::f16, {outputs, format::exact_inputs});
+      matrix.quantized.exact_inputs =
+          part(format::exact_inputs_suffix, Type::i32, {format::exact_inputs});
+    }
+    return matrix;
+  }
+
   const checkpoint::Checkpoint& checkpoint_;
   const Config& config_;
 };
@@ -115,8 +151,8 @@ Weights find_weights(const checkpoint::Checkpoint& checkpoint, const Config& con
   // Of two tied tensors, a file may keep either.
   const bool head_alone = config.tied_head && checkpoint.find("wte.weight") == nullptr &&
                           checkpoint.find("lm_head.weight") != nullptr;
-  weights.tokens = finder.embedding(head_alone ? "lm_head.weight" : "wte.weight");
-  weights.head = config.tied_head ? weights.tokens : finder.embedding("lm_head.weight");
+  weights.tokens = finder.embedding(head_alone ? "lm_head.weight" : "wte.weight", config.tied_head);
+  weights.head = config.tied_head ? weights.tokens : finder.embedding("lm_head.weight", true);
   weights.positions = finder.weight("wpe.weight", {shape.positions, shape.width});
   weights.ln_f = finder.norm("ln_f");
 

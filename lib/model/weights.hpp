@@ -30,9 +30,19 @@ struct Norm {
   float epsilon = 0;
 };
 
+/// What lies beside the int8 values of a converted matrix. The last two are the head's alone.
+struct Quantized {
+  const checkpoint::Tensor* scales = nullptr;
+  const checkpoint::Tensor* exact = nullptr;
+  const checkpoint::Tensor* exact_inputs = nullptr;
+
+  explicit operator bool() const { return scales != nullptr; }
+};
+
 struct Matrix {
   Weight weight;
   bool row_per_output = false;  ///< Else one per input: whichever way reads the file in order.
+  Quantized quantized = {};     ///< If set, it is read through quantized.hpp, not `Weight::read`.
 
   int inputs() const { return row_per_output ? weight.columns : weight.rows; }
   int outputs() const { return row_per_output ? weight.rows : weight.columns; }

@@ -96,6 +96,21 @@ void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder,
   entries_.erase(kept, entries_.end());
 }
 
+void AddedTokens::settle_as_mentioned() {
+  const auto text = [this](const Entry& entry) { return text_of(entry); };
+  // Matching reads past a text's end unless they are sorted and distinct, whatever the file says.
+  std::ranges::sort(entries_, {}, text);
+  const auto same = [&](const Entry& a, const Entry& b) { return text(a) == text(b); };
+  entries_.erase(std::unique(entries_.begin(), entries_.end(), same), entries_.end());
+  for (const Entry& entry : entries_) {
+    first_bytes_[entry.normalized == true].set(static_cast<unsigned char>(text(entry).front()));
+  }
+}
+
+void AddedTokens::list(const std::function<void(std::string_view, const Mention&)>& visit) const {
+  for (const Entry& entry : entries_) visit(text_of(entry), entry);
+}
+
 std::optional<Token> AddedTokens::find(std::string_view text) const noexcept {
   const auto found = std::partition_point(
       entries_.begin(), entries_.end(), [&](const Entry& entry) { return text_of(entry) < text; });

@@ -58,7 +58,10 @@ class AddedTokens {
   /// `vocabulary`. A text that has a role but no id anywhere stays plain. `find_known`
   /// tells which are not new, where `vocabulary` cannot.
   void settle(Vocabulary& vocabulary, std::string_view folder, const Finder& find_known = {});
+  /// In place of `settle`, for mentions that `list` gave, which are already in the vocabulary.
+  void settle_as_mentioned();
 
+  void list(const std::function<void(std::string_view text, const Mention&)>& visit) const;
   std::optional<Token> find(std::string_view text) const noexcept;
 
   /// Appends the added tokens in `text`, and in between hands each other stretch to `encode_plain`.

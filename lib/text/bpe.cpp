@@ -1,12 +1,12 @@
 #include "text/bpe.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <functional>
 #include <utility>
 
 #include "base/failure.hpp"
+#include "text/bpe_table.hpp"
 #include "text/words.hpp"
 
 namespace gpt2::text {
@@ -24,15 +24,7 @@ constexpr std::size_t max_seen_words = 1 << 14;
 
 class BpeCodec final : public Codec {
  public:
-  explicit BpeCodec(Bpe bpe) : bpe_(std::move(bpe)) {
-    std::optional<Token> unknown = bpe_.added.find(bpe_.unknown);
-    if (!unknown) unknown = bpe_.vocabulary.find(bpe_.unknown);
-    for (std::size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
-      const char text = static_cast<char>(byte);
-      const std::optional<Token> token = bpe_.vocabulary.find_bytes({&text, 1});
-      byte_tokens_[byte] = token ? token : unknown;
-    }
-  }
+  explicit BpeCodec(Bpe bpe) : bpe_(std::move(bpe)) {}
 
   void encode(std::string_view text, EncodeOptions options,
               std::vector<Token>& tokens) const override {
@@ -55,6 +47,8 @@ class BpeCodec final : public Codec {
     return bpe_.added.find(bpe_.end_of_text);
   }
 
+  std::string bpe_table() const override { return write_bpe_table(bpe_); }
+
  private:
   void encode_words(std::string_view text, std::vector<Token>& tokens) const {
     Merger merger(bpe_.merges);
@@ -76,21 +70,30 @@ class BpeCodec final : public Codec {
   }
 
   Token token_of(unsigned byte) const {
-    const std::optional<Token> token = byte_tokens_[byte];
-    if (!token) {
+    const Token token = bpe_.byte_tokens[byte];
+    if (token == no_token) {
       fail(ErrorCode::invalid_input,
            "the text holds the byte 0x{:02X}, for which this model has neither a token nor an "
            "unk_token; leave that character out",
            byte);
     }
-    return *token;
+    return token;
   }
 
   Bpe bpe_;
-  std::array<std::optional<Token>, 256> byte_tokens_;
 };
 
 }  // namespace
+
+void find_byte_tokens(Bpe& bpe) {
+  std::optional<Token> unknown = bpe.added.find(bpe.unknown);
+  if (!unknown) unknown = bpe.vocabulary.find(bpe.unknown);
+  for (std::size_t byte = 0; byte < bpe.byte_tokens.size(); ++byte) {
+    const char text = static_cast<char>(byte);
+    bpe.byte_tokens[byte] =
+        bpe.vocabulary.find_bytes({&text, 1}).value_or(unknown.value_or(no_token));
+  }
+}
 
 std::unique_ptr<Codec> make_codec(Bpe bpe) { return std::make_unique<BpeCodec>(std::move(bpe)); }
 

@@ -9,6 +9,7 @@
 #include "base/json.hpp"
 #include "text/added_token_files.hpp"
 #include "text/bpe.hpp"
+#include "text/bpe_table.hpp"
 #include "text/characters.hpp"
 #include "text/limits.hpp"
 #include "text/sentencepiece.hpp"
@@ -150,23 +151,26 @@ Spacing Codec::spacing_after(std::span<const Token> tokens, std::string_view tex
 }
 
 bool has_vocabulary(const Folder& folder) {
-  return has_subwords(folder) || folder.find("meta.pkl");
+  return has_subwords(folder) || folder.find("meta.pkl") || folder.find(bpe_table_name);
 }
 
 std::unique_ptr<Codec> load_codec(const Folder& folder) {
+  if (const File table = find_file(folder, bpe_table_name)) {
+    return make_codec(read_bpe_table(*table));
+  }
   if (const File characters = find_characters(folder)) return load_characters(*characters);
   const Files files = find_files(folder);
   const Capacities capacities = capacities_for(files);
   Lexicon empty{.vocabulary = Vocabulary(capacities.vocabulary),
                 .added = AddedTokens(capacities.added)};
   if (files.pieces) {
-    return load_sentencepiece(*files.pieces, std::move(empty), [&](Lexicon& lexicon) {
+    return load_sentencepiece(*files.pieces, files.census, std::move(empty), [&](Lexicon& lexicon) {
       if (files.whole) read_only_added_tokens(*files.whole, lexicon);
       read_settings(files, lexicon);
     });
   }
 
-  Bpe bpe{std::move(empty), Merges(capacities.merges)};
+  Bpe bpe(std::move(empty), capacities.merges);
   // OpenAI's files give it no role, yet it has one.
   bpe.added.mention(bpe.end_of_text, {}, folder.name());
 
@@ -181,10 +185,12 @@ std::unique_ptr<Codec> load_codec(const Folder& folder) {
 
   check_complete(files.whole ? *files.whole : *files.vocabulary,
                  files.whole ? *files.whole : *files.merges, bpe);
+  find_byte_tokens(bpe);
   return make_codec(std::move(bpe));
 }
 
 std::uint64_t codec_memory_bound(const Folder& folder) {
+  if (const File table = find_file(folder, bpe_table_name)) return bpe_table_memory_bound(*table);
   if (const File characters = find_characters(folder)) return characters_memory_bound(*characters);
   // File names, messages, the codec itself and the few values that readers keep during a walk.
   // Reading merges.txt and checking the tables come between walks, and take less than one.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -49,6 +50,9 @@ class Codec {
   virtual std::optional<Token> end_of_text() const noexcept = 0;
   /// What a text without a prompt follows.
   virtual std::optional<Token> start_of_text() const noexcept { return end_of_text(); }
+
+  /// The whole codec as a bpe.bin. Empty unless it is a byte-level BPE.
+  virtual std::string bpe_table() const { return {}; }
 };
 
 /// Whether it has any of a vocabulary's files, sound or not.

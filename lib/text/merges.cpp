@@ -48,6 +48,17 @@ Merges::Rank Merges::rank(Token left, Token right) const noexcept {
   return slot == free_slot ? none : static_cast<Rank>(low_bits(slot, token_bits));
 }
 
+std::vector<Merges::Merge> Merges::list() const {
+  std::vector<Merge> merges(results_.size(), {-1, -1, -1});
+  for (const std::uint64_t slot : slots_) {
+    if (slot == free_slot) continue;
+    const auto part = [&](int index) { return low_bits(slot >> index * token_bits, token_bits); };
+    merges[part(0)] = {Token(part(2)), Token(part(1)), results_[part(0)]};
+  }
+  std::erase_if(merges, [](const Merge& merge) { return merge.result < 0; });
+  return merges;
+}
+
 std::size_t Merges::slot_of(std::uint64_t pair) const noexcept {
   // Fibonacci hashing, scaled to the table by a product: a division would cost more than the rest.
   const std::uint64_t hash = pair * 0x9E3779B97F4A7C15 >> 32;

@@ -16,6 +16,12 @@ class Merges {
   using Rank = std::uint32_t;
   static constexpr Rank none = ~Rank{0};
 
+  struct Merge {
+    Token left;
+    Token right;
+    Token result;
+  };
+
   static std::uint64_t memory_bytes(std::size_t capacity);
   explicit Merges(std::size_t capacity);
 
@@ -26,6 +32,9 @@ class Merges {
 
   /// What each merge makes, by rank.
   std::span<const Token> results() const noexcept { return results_; }
+
+  /// By rank, less those that a later one replaced.
+  std::vector<Merge> list() const;
 
  private:
   std::size_t slot_of(std::uint64_t pair) const noexcept;

@@ -39,7 +39,11 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-std::unique_ptr<Processor> load_processor(const Source& file) {
+std::unique_ptr<Processor> load_processor(const Source& file, const PieceCensus& census) {
+  // The library's parser can end the process when an allocation fails, so a shortage must show
+  // here.
+  ::operator delete(::operator new(census.library_bytes));
+
   std::string bytes(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(bytes)));
   auto processor = std::make_unique<Processor>();
@@ -141,9 +145,10 @@ class PieceCodec final : public Codec {
 
 }  // namespace
 
-std::unique_ptr<Codec> load_sentencepiece(const Source& file, Lexicon lexicon,
+std::unique_ptr<Codec> load_sentencepiece(const Source& file, const PieceCensus& census,
+                                          Lexicon&& lexicon,
                                           const std::function<void(Lexicon&)>& read_settings) {
-  std::unique_ptr<Processor> processor = load_processor(file);
+  std::unique_ptr<Processor> processor = load_processor(file, census);
   for (int id = 0; id < processor->GetPieceSize(); ++id) {
     lexicon.vocabulary.add_text(text_of(*processor, id), id, file.name());
     if (is_marker(*processor, id)) lexicon.added.mention(processor->IdToPiece(id), {}, file.name());

@@ -24,7 +24,8 @@ PieceCensus count_pieces(const Source& file);
 
 /// `lexicon` is empty, with room for the pieces. Once they are in it, `read_settings` adds what the
 /// files beside the model say.
-std::unique_ptr<Codec> load_sentencepiece(const Source& file, Lexicon lexicon,
+std::unique_ptr<Codec> load_sentencepiece(const Source& file, const PieceCensus& census,
+                                          Lexicon&& lexicon,
                                           const std::function<void(Lexicon&)>& read_settings);
 
 }  // namespace gpt2::text

@@ -4,8 +4,8 @@
 
 namespace gpt2::text {
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the real one keeps it.
-std::unique_ptr<Codec> load_sentencepiece(const Source& file, Lexicon /*lexicon*/,
+std::unique_ptr<Codec> load_sentencepiece(const Source& file, const PieceCensus& /*census*/,
+                                          Lexicon&& /*lexicon*/,
                                           const std::function<void(Lexicon&)>& /*read_settings*/) {
   fail(ErrorCode::bad_model,
        "{} is a SentencePiece vocabulary, and this build of libgpt2 has no SentencePiece; install "

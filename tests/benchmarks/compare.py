@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import first_token
 from peer_llama import Llama
 from project import print_table, real_model, report_progress, run_program
 from workloads import WORKLOADS, Contender, Workload
@@ -59,11 +60,29 @@ def compare(ours: Contender, peers: list[dict[str, Contender]], rounds: int) -> 
     return cells
 
 
+def compare_first_token(folder: Path, peer: Llama, threads: int, rounds: int) -> None:
+    report_progress("timing the first token")
+    ours = first_token.contender(first_token.our_command(folder, threads))
+    commands = peer.first_token_commands(first_token.PROMPT)
+    settings = {first_token.contender(command): name for name, command in commands.items()}
+    rates = race([ours, *settings], rounds)
+    best = max(settings, key=lambda contender: median(rates[contender]))
+    our_times, their_times = ([1000 / rate for rate in rates[each]] for each in (ours, best))
+    ratios = [our / their for our, their in zip(our_times, their_times, strict=True)]
+
+    print(f"Milliseconds for a process that loads the model and prints a token, {rounds} rounds.\n")
+    header = ["libgpt2 int8, converted", peer.name, "its best setting", "ratio"]
+    times = [with_spread(our_times), with_spread(their_times)]
+    print_table([header, [*times, settings[best], with_spread(ratios, decimals=2)]])
+    print()
+
+
 def main() -> None:
+    works = [*WORKLOADS, "first-token"]
     parser = argparse.ArgumentParser(prog="./run compare", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="by default 5")
     parser.add_argument("--threads", type=int, default=2, help="by default 2")
-    parser.add_argument("--work", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--work", nargs="+", choices=works, default=works)
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.threads) < 1:
         parser.error("--rounds and --threads must be at least 1")
@@ -75,19 +94,23 @@ def main() -> None:
     rows = [["work", "libgpt2 int8"]]
     for peer in peers:
         rows[0] += [peer.name, "its best setting", "ratio"]
-    for work in (WORKLOADS[name] for name in arguments.work):
+    for work in (WORKLOADS[name] for name in arguments.work if name in WORKLOADS):
         report_progress(f"timing {work.title}")
         ours = partial(time_our_round, folder, work, arguments.threads)
         cells = compare(ours, [peer.contenders(work) for peer in peers], arguments.rounds)
         rows.append([work.title, *cells])
 
-    print(
-        f"Tokens a second with {arguments.threads} threads: median (lowest-highest) of "
-        f"{arguments.rounds} rounds. Ratios are taken within each round.\n"
-    )
-    print_table(rows)
+    if len(rows) > 1:
+        print(
+            f"Tokens a second with {arguments.threads} threads: median (lowest-highest) of "
+            f"{arguments.rounds} rounds. Ratios are taken within each round.\n"
+        )
+        print_table(rows)
+        print()
+    if "first-token" in arguments.work:
+        compare_first_token(folder, peers[0], arguments.threads, arguments.rounds)
     for peer in peers:
-        print(f"\n{peer.name}: {peer.describe()}")
+        print(f"{peer.name}: {peer.describe()}")
 
 
 if __name__ == "__main__":

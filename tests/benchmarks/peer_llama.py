@@ -2,7 +2,9 @@
 
 import ctypes
 import json
+import os
 import random
+import subprocess
 import sys
 import tempfile
 import time
@@ -19,10 +21,11 @@ from workloads import Contender, Workload
 
 # llama.cpp keeps the pointer, so this must live as long as the process.
 DISCARD_LOG = llama.llama_log_callback(lambda _level, _text, _data: None)
+ATTENTIONS = {"flash attention": True, "plain attention": False}
 
 
 def write_gguf(folder: Path, target: Path) -> None:
-    """At f32, and with no vocabulary, since only token ids go in and out."""
+    """At f32."""
     config = json.loads((folder / "config.json").read_text())
     writer = gguf.GGUFWriter(target, "gpt2")
     writer.add_block_count(config["n_layer"])
@@ -32,7 +35,14 @@ def write_gguf(folder: Path, target: Path) -> None:
     writer.add_head_count(config["n_head"])
     writer.add_layer_norm_eps(config["layer_norm_epsilon"])
     writer.add_vocab_size(config["vocab_size"])
-    writer.add_tokenizer_model("none")
+
+    ids = json.loads((folder / "vocab.json").read_bytes())
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(sorted(ids, key=ids.get))
+    writer.add_token_merges((folder / "merges.txt").read_text(encoding="utf-8").splitlines()[1:])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config["n_layer"])
     for name, tensor in load_file(folder / "model.safetensors").items():
@@ -141,7 +151,7 @@ class Llama:
         llama.llama_log_set(DISCARD_LOG, None)
         llama.llama_backend_init()
         self.threads = threads
-        self.file = BUILD / "peers" / f"gpt2-q8_0-{llama.__version__}.gguf"
+        self.file = BUILD / "peers" / f"gpt2-with-vocabulary-q8_0-{llama.__version__}.gguf"
         if self.file.exists():
             return
         report_progress(f"writing {self.file}")
@@ -160,11 +170,25 @@ class Llama:
         features = llama.llama_print_system_info().decode().strip(" |")
         return f"llama-cpp-python {llama.__version__}, {features}"
 
+    def first_token_commands(self, prompt: str) -> dict[str, list[object]]:
+        """Builds a C program on the same library, and gives the ways to run it."""
+        package = Path(llama.__file__).parent
+        program = self.file.parent / "llama_first_token"
+        source = Path(__file__).with_name("llama_first_token.c")
+        headers, libraries = package.parent / "include", package / "lib"
+        linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama"]
+        compiler = [os.getenv("CC") or "cc", "-O2", "-w", f"-I{headers}"]
+        subprocess.run([*compiler, str(source), *linking, "-o", str(program)], check=True)
+        return {
+            attention: [program, self.file, prompt, self.threads, int(flash)]
+            for attention, flash in ATTENTIONS.items()
+        }
+
     def contenders(self, work: Workload) -> dict[str, Contender]:
         """The settings that may be its fastest."""
         caches = {"": False, ", unified cache": True} if work.batch_size > 1 else {"": False}
         return {
             attention + cache: partial(time_round, self.file, work, self.threads, flash, unified)
-            for attention, flash in {"flash attention": True, "plain attention": False}.items()
+            for attention, flash in ATTENTIONS.items()
             for cache, unified in caches.items()
         }

@@ -226,7 +226,7 @@ TEST_CASE("no penalty keeps healing from spelling the prompt's end as it was") {
 TEST_CASE("healing leaves alone a word that a dropped space has ended") {
   const ModelFolder folder;
   write_file(folder.path() / "spiece.model",
-             read_file(GPT2_SOURCE_DIR "/tests/fixtures/sentencepiece/unigram.model"));
+             read_file(GPT2_SOURCE_DIR "/tests/text/fixtures/unigram.model"));
   Result<Engine> engine = Engine::open(folder.path());
   if (!engine && engine.error().message.find("has no SentencePiece") != std::string::npos) {
     skip("this build has no SentencePiece");

@@ -73,7 +73,7 @@ class FilesInMemory final : public Folder {
 
 void read_ends(const checkpoint::Tensor& tensor) {
   const auto is_plausible = [](std::int64_t side) { return side > 0 && side <= model::max_count; };
-  if (tensor.type == checkpoint::Type::other || tensor.shape.size() > 2) return;
+  if (!is_float(tensor.type) || tensor.shape.size() > 2) return;
   if (!std::ranges::all_of(tensor.shape, is_plausible)) return;
 
   const std::uint64_t count = tensor.bytes() / checkpoint::bytes_of(tensor.type);

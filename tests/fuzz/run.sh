@@ -20,6 +20,8 @@ pack() {
 
 seed_safetensors() {
   pack one safetensors_f16/{config.json,model.safetensors}
+  cp ../../convert/fixtures/version-1-int8.safetensors "$build/model.safetensors"
+  pack converted "$build/model.safetensors"
   pack shards safetensors_shards/{config.json,model*}
 }
 
@@ -36,8 +38,14 @@ seed_torch() {
 
 seed_vocabulary() {
   pack characters nanogpt/data/letters/meta.pkl
-  cp ../../fixtures/sentencepiece/unigram.model "$build/spiece.model"
+  cp ../../text/fixtures/unigram.model "$build/spiece.model"
   pack pieces "$build/spiece.model"
+  # Tokens a, b and ab, with one merge and one added token.
+  {
+    printf '\n--file bpe.bin\n\3\0\0\0\1\0\0\0\1\0\0\0\0\0\0\0'
+    head -c 1024 /dev/zero
+    printf '\0\0\0\0\1\0\0\0\2\0\0\0\1\0a\1\0b\2\0ab\2\0\0\0\1\2\0ab\2\0ab'
+  } >"$corpus/table"
   pack whole added_tokens/tokenizer*.json
   pack parts torch_zip/{vocab.json,merges.txt}
   printf '\n--file %s\n%s' >"$corpus/merges" \

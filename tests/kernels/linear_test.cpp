@@ -1,7 +1,7 @@
 
 #include "base/units.hpp"
 #include "cpu/isa.hpp"
-#include "cpu/weight_store.hpp"
+#include "cpu/packer.hpp"
 #include "kernels/numbers.hpp"
 #include "reference/operations.hpp"
 #include "support/test.hpp"

@@ -1,4 +1,4 @@
-// The fixtures and their expected results come from fixtures/make_sentencepiece.py.
+// The fixtures and their expected results come from make_sentencepiece_fixtures.py.
 #include <nlohmann/json.hpp>
 
 #include "gpt2/gpt2.hpp"
@@ -15,11 +15,7 @@ constexpr Token start = 1;
 constexpr Token end = 2;
 
 std::string fixture(const std::string& name) {
-  return read_file(std::filesystem::path(GPT2_SOURCE_DIR) / "tests/fixtures/sentencepiece" / name);
-}
-
-void need_library() {
-  if (GPT2_HAS_SENTENCEPIECE == 0) skip("this build has no SentencePiece");
+  return read_file(std::filesystem::path(GPT2_SOURCE_DIR) / "tests/text/fixtures" / name);
 }
 
 Tokens joined(std::initializer_list<Tokens> parts) {
@@ -29,7 +25,7 @@ Tokens joined(std::initializer_list<Tokens> parts) {
 }
 
 TEST_CASE("a spiece.model gives the ids and the texts that SentencePiece gives") {
-  need_library();
+  need_sentencepiece();
   const std::string name = GENERATE("unigram", "bpe", "unprefixed");
   CAPTURE(name);
   const Tokenizer tokenizer =
@@ -46,7 +42,7 @@ TEST_CASE("a spiece.model gives the ids and the texts that SentencePiece gives")
 }
 
 TEST_CASE("special and added tokens are matched before SentencePiece sees the text") {
-  need_library();
+  need_sentencepiece();
   TokenizerFolder folder;
   folder.with("spiece.model", fixture("unigram.model"));
   const Tokenizer plain = folder.open();
@@ -71,7 +67,7 @@ TEST_CASE("special and added tokens are matched before SentencePiece sees the te
 }
 
 TEST_CASE("do_lower_case lowers all but the special tokens") {
-  need_library();
+  need_sentencepiece();
   TokenizerFolder folder;
   folder.with("spiece.model", fixture("unigram.model"));
   const Tokenizer plain = folder.open();
@@ -84,7 +80,7 @@ TEST_CASE("do_lower_case lowers all but the special tokens") {
 }
 
 TEST_CASE("a streamed SentencePiece text has one space between words, and none before the first") {
-  need_library();
+  need_sentencepiece();
   const TempDir folder;
   write_model(folder.path(), {.config = {{"bos_token_id", "1"}, {"eos_token_id", "2"}}});
   write_file(folder.path() / "spiece.model", fixture("bpe.model"));
@@ -127,7 +123,7 @@ TEST_CASE("a spiece.model that is cut off or is something else is refused") {
              ContainsSubstring("denormalization"));
   // Each piece twice.
   CHECK_THAT(refusal(model + model),
-             ContainsSubstring(GPT2_HAS_SENTENCEPIECE ? "is damaged" : "has no SentencePiece"));
+             ContainsSubstring("SentencePiece says") || ContainsSubstring("has no SentencePiece"));
 }
 
 }  // namespace

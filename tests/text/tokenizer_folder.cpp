@@ -25,6 +25,10 @@ std::string decode(const Tokenizer& tokenizer, const Tokens& tokens) {
   return value_of(tokenizer.decode(tokens));
 }
 
+void need_sentencepiece() {
+  if (GPT2_HAS_SENTENCEPIECE == 0) skip("this build has no SentencePiece");
+}
+
 TokenizerFolder& TokenizerFolder::with(std::string_view file, std::string_view bytes) {
   write_file(path() / file, bytes);
   return *this;

@@ -17,6 +17,9 @@ Tokenizer open_tokenizer(const std::filesystem::path& path);
 Tokens encode(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options = {});
 std::string decode(const Tokenizer& tokenizer, const Tokens& tokens);
 
+/// Skips the test in a build without the library.
+void need_sentencepiece();
+
 /// A folder that a test fills with a tokenizer's files.
 class TokenizerFolder {
  public:

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+
+namespace gpt2 {
+
+/// A file that the host holds, in memory or in an archive. A model is one file that `convert`
+/// wrote, under any name, or the files of its folder, under theirs. They are used only during the
+/// call that they are given to.
+struct ModelFile {
+  std::string name = "model.safetensors";
+  std::span<const std::byte> bytes = {};
+
+  /// In place of `bytes`: fills `into` from within the file's `size` bytes, or returns false.
+  /// Calls come in any order and from any thread, but one at a time over all of a model's files.
+  std::uint64_t size = 0;
+  std::function<bool(std::uint64_t offset, std::span<std::byte> into)> read = {};
+};
+
+}  // namespace gpt2

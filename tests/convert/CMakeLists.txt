@@ -1,0 +1,2 @@
+target_sources(gpt2_tests PRIVATE
+  convert_test.cpp converted_file_test.cpp helpers.cpp host_files_test.cpp memory_test.cpp)
