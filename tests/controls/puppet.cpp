@@ -50,7 +50,8 @@ Completion Puppet::say(std::string_view script, Request request) {
 }
 
 std::vector<Completion> Puppet::samples(Request request) {
-  REQUIRE(engine.submit(std::move(request)));
+  const Result<RequestId> id = engine.submit(std::move(request));
+  REQUIRE(id);
   std::vector<Completion> all;
   for (const auto& [key, completion] : drain(engine)) all.push_back(completion);
   return all;
