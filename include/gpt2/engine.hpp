@@ -36,8 +36,9 @@ class Engine {
   Engine& operator=(Engine&& other) noexcept;
   ~Engine();
 
-  /// Generates, for a range-based `for`. Leaving the loop cancels the request. A refusal comes as
-  /// an event with an error. Like `score`, it refuses unless the engine is idle.
+  /// Generates, for a range-based `for`. Destroying the `Stream`, as leaving the loop does, cancels
+  /// the request. A refusal comes as an event with an error. Like `score`, it refuses unless the
+  /// engine is idle.
   Stream stream(Request request) noexcept;
   Result<Scores> score(ScoreRequest request) noexcept;
 
@@ -107,7 +108,6 @@ class [[nodiscard]] Stream {
  private:
   friend class Engine;
   Stream(engine::Runtime& runtime, Result<RequestId> request) noexcept;
-  bool is_open() const noexcept;
   void refill() noexcept;
 
   engine::Runtime* runtime_;

@@ -14,8 +14,8 @@
 namespace gpt2 {
 
 // NOLINTBEGIN(readability-identifier-naming): units keep their own spelling.
-constexpr std::uint64_t MiB(std::uint64_t count) { return count << 20U; }
-constexpr std::uint64_t GiB(std::uint64_t count) { return count << 30U; }
+constexpr std::uint64_t MiB(double count) { return static_cast<std::uint64_t>(count * 1048576); }
+constexpr std::uint64_t GiB(double count) { return MiB(count * 1024); }
 // NOLINTEND(readability-identifier-naming)
 
 /// How weights are held. They are converted from the checkpoint's own type as they load.

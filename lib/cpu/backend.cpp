@@ -47,6 +47,7 @@ class CpuBackend final : public model::Backend {
     workers_->begin(*batch_, batch_->plan(rows));
   }
   bool advance(Deadline deadline) noexcept override { return workers_->run(deadline); }
+  void abandon() noexcept override { batch_->abandon(); }
 
   std::span<float> logits(int row) noexcept override { return batch_->logits(row); }
   model::TargetScore score(int row) const noexcept override { return batch_->score(row); }

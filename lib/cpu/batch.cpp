@@ -53,6 +53,7 @@ Batch::Batch(const kernels::Kernels& kernels, int threads, Layout layout,
 }
 
 std::span<const int> Batch::plan(std::span<const model::Row> rows) noexcept {
+  abandoned_ = false;
   sort_rows(rows);
   find_runs();
   phase_count_ = 0;
@@ -167,7 +168,7 @@ void Batch::plan_head(const Stage& stage) {
 }
 
 void Batch::run_tile(int phase, int tile, int thread) noexcept {
-  (this->*phases_[phase].task)(phases_[phase], tile, thread);
+  if (!abandoned_.load()) (this->*phases_[phase].task)(phases_[phase], tile, thread);
 }
 
 /// The start of the weights with which this thread will begin the next product.

@@ -2,6 +2,7 @@
 // after any of them.
 #pragma once
 
+#include <atomic>
 #include <span>
 
 #include "cpu/layout.hpp"
@@ -16,6 +17,8 @@ class Batch final : public Work {
 
   /// Returns the number of tiles in each phase.
   std::span<const int> plan(std::span<const model::Row> rows) noexcept;
+  /// The tiles that are left do nothing.
+  void abandon() noexcept { abandoned_ = true; }
   void run_tile(int phase, int tile, int thread) noexcept override;
   std::span<const std::byte> upcoming(int phase, int thread) const noexcept override;
 
@@ -79,6 +82,7 @@ class Batch final : public Work {
   std::span<Phase> phases_;
   std::span<int> tiles_;
   int phase_count_ = 0;
+  std::atomic<bool> abandoned_ = false;
 };
 
 }  // namespace gpt2::cpu

@@ -21,6 +21,8 @@ using namespace std::chrono_literals;
 constexpr auto spin_time = 150us;
 /// Long enough to bridge the sampler's work between two tokens. Waking takes about 50 µs.
 constexpr auto awake_time = 400us;
+/// After a deadline, the next step comes at once or a frame later.
+constexpr auto grace_time = 50us;
 
 }  // namespace
 
@@ -132,8 +134,9 @@ void Workers::serve(int thread) noexcept {
   const StandardFloats mode;
   Waiter waiter;
   for (Deadline now = Clock::now(); !stopping_.load();) {
-    const bool ran = now < deadline_.load() && run_tile(thread, waiter);
-    const bool bored = !ran && waiter.waited(now) > awake_time;
+    const Deadline deadline = deadline_.load();
+    const bool ran = now < deadline && run_tile(thread, waiter);
+    const bool bored = !ran && (waiter.waited(now) > awake_time || now - grace_time > deadline);
     if (bored) {
       sleep();
     } else if (!ran) {

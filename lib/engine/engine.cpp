@@ -21,15 +21,19 @@ constexpr std::chrono::nanoseconds tile_time = std::chrono::microseconds(100);
 template <class AnyRequest>
 Result<RequestId> submit_to(Runtime& runtime, AnyRequest request, bool alone) noexcept {
   return guarded([&] {
-    if (runtime.streamed != 0) {
-      fail(ErrorCode::busy, "a stream is being read; leave its loop before the next request");
+    if (runtime.streamed != 0 && !runtime.idle()) {
+      fail(ErrorCode::busy,
+           "a stream or score is under way; read it to its end, or destroy the Stream, before the "
+           "next request");
     }
     if (alone && !runtime.idle()) {
       fail(ErrorCode::busy,
            "submitted requests are still running, and their events would be lost; step until the "
            "engine is idle, or submit this request too");
     }
-    return runtime.submit(std::move(request));
+    const RequestId id = runtime.submit(std::move(request));
+    runtime.streamed = alone ? id : 0;
+    return id;
   });
 }
 
@@ -70,7 +74,6 @@ Result<RequestId> Engine::submit_score(ScoreRequest request) noexcept {
 }
 
 std::span<const Event> Engine::step(std::chrono::nanoseconds time) noexcept {
-  if (runtime_->streamed != 0) return {};
   // The limit keeps the sum below from overflowing.
   time = std::clamp<std::chrono::nanoseconds>(time, {}, std::chrono::hours(24));
   return runtime_->step(Clock::now() + time - std::min(tile_time, time / 4),
@@ -78,7 +81,6 @@ std::span<const Event> Engine::step(std::chrono::nanoseconds time) noexcept {
 }
 
 std::span<const Event> Engine::step() noexcept {
-  if (runtime_->streamed != 0) return {};
   return runtime_->step(Deadline::max(), Runtime::Until::event);
 }
 
@@ -105,26 +107,18 @@ Stream Engine::stream(Request request) noexcept {
 
 Stream::Stream(Runtime& runtime, Result<RequestId> request) noexcept
     : runtime_(&runtime), request_(std::move(request)) {
-  if (request_) {
-    runtime_->streamed = *request_;
-    return;
-  }
+  if (request_) return;
   refusal_ = {.finish = Finish::error, .error = &request_.error()};
   events_ = {&refusal_, 1};
 }
 
 Stream::~Stream() {
-  if (!is_open()) return;
-  runtime_->drop(*request_);
-  runtime_->streamed = 0;
+  if (request_) runtime_->drop(*request_);
 }
 
-bool Stream::is_open() const noexcept { return request_ && runtime_->streamed == *request_; }
-
 void Stream::refill() noexcept {
-  if (!events_.empty() || !is_open()) return;
+  if (!events_.empty() || !request_ || runtime_->streamed != *request_) return;
   events_ = runtime_->step(Deadline::max(), Runtime::Until::event);
-  if (events_.empty()) runtime_->streamed = 0;
 }
 
 }  // namespace gpt2

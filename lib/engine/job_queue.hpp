@@ -31,6 +31,7 @@ class JobQueue {
   /// Takes the job out. Events may point into it, so it lives until `free_ended`.
   void end(Job& job);
   void free_ended() { ended_.clear(); }
+  void free_last_ended() { ended_.pop_back(); }
 
   /// From any thread.
   void cancel(RequestId id) noexcept;

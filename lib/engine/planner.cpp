@@ -50,6 +50,13 @@ int largest(int low, int high, Fits fits) {
   return low;
 }
 
+/// Rounded down, so that it never reads the same as a need that exceeds it.
+std::string format_limit(std::uint64_t bytes) {
+  if (bytes >= GiB(1))
+    return fmt::format("{}.{:02} GiB", bytes / GiB(1), bytes % GiB(1) * 100 / GiB(1));
+  return bytes >= MiB(1) ? fmt::format("{} MiB", bytes / MiB(1)) : fmt::format("{} bytes", bytes);
+}
+
 Capacity least_capacity(int context) {
   return {.context = context,
           .sequences = 1,
@@ -112,8 +119,8 @@ class Planner {
     };
     grow(&Capacity::sequences, options_.batch_size);
     grow(&Capacity::rows, std::min(ample_rows, capacity.sequences * context));
-    grow(&Capacity::logit_rows, std::min(ample_logit_rows, capacity.rows));
     grow(&Capacity::pages, capacity.sequences * context_pages);
+    grow(&Capacity::logit_rows, std::min(ample_logit_rows, capacity.rows));
     return capacity;
   }
 
@@ -124,7 +131,7 @@ class Planner {
         "{} at {} needs {}, and {} {}\n"
         "  weights {}, one {}-token context {}, scratch {}, tokenizer and the rest {}",
         blueprint_.model.folder->name(), name_of(precision), format_bytes(least.total_bytes),
-        by_budget ? "the budget is" : "the memory that is free comes to", format_bytes(limit),
+        by_budget ? "the budget is" : "the memory that is free comes to", format_limit(limit),
         format_bytes(least.weights_bytes), least.context, format_bytes(least.kv_bytes),
         format_bytes(least.scratch_bytes), format_bytes(least.other_bytes));
     if (least.total_bytes <= least.free_bytes) {
@@ -146,7 +153,9 @@ class Planner {
       if (context == least.context) break;
     }
     if (minimum(least_context, Precision::int8) > limit) {
-      text += "\n  no precision or context makes this model fit; a smaller model may";
+      text += fmt::format(
+          "\n  at int8 and the shortest context it still needs {}; a smaller model may fit",
+          format_bytes(minimum(least_context, Precision::int8)));
     }
     return text;
   }

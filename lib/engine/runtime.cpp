@@ -50,12 +50,15 @@ RequestId Runtime::submit(Request request) {
 RequestId Runtime::submit(ScoreRequest request) {
   const std::string_view fault = fault_at_joint(request.context, request.text);
   if (!fault.empty()) log_(LogLevel::warning, "{}", fault);
+  const StandardFloats mode;
   return jobs_.add(std::make_unique<Job>(std::move(request), language_));
 }
 
 void Runtime::drop(RequestId id) noexcept {
-  if (Job* job = jobs_.find(id)) withdraw(*job);
-  jobs_.free_ended();
+  Job* job = jobs_.find(id);
+  if (job == nullptr) return;
+  withdraw(*job);
+  jobs_.free_last_ended();
 }
 
 std::span<const Event> Runtime::step(Deadline deadline, Until until) noexcept {
@@ -72,8 +75,7 @@ std::span<const Event> Runtime::step(Deadline deadline, Until until) noexcept {
     } else if (until == Until::event && !outbox_.events().empty()) {
       break;
     } else if (computing_) {
-      computing_ = !backend_->advance(std::min(deadline, Clock::now() + cancel_latency));
-      if (!computing_) scheduler_.complete();
+      compute(std::min(deadline, Clock::now() + cancel_latency));
     } else if (!jobs_.waiting().empty() && scheduler_.has_room()) {
       admit();
     } else {
@@ -84,6 +86,19 @@ std::span<const Event> Runtime::step(Deadline deadline, Until until) noexcept {
     }
   }
   return outbox_.events();
+}
+
+void Runtime::compute(Deadline deadline) {
+  // A cancelled prompt must not hold up the next, unless that one can use its pages.
+  if (!jobs_.waiting().empty()) {
+    Job* next = jobs_.waiting().front();
+    if (scheduler_.is_wasted(text_of({.job = next, .number = next->started}))) {
+      scheduler_.abandon();
+      backend_->abandon();
+    }
+  }
+  computing_ = !backend_->advance(deadline);
+  if (!computing_) scheduler_.complete();
 }
 
 bool Runtime::end_one_cancelled() {

@@ -40,10 +40,11 @@ class Runtime {
   enum class Until { deadline, event };
   std::span<const Event> step(Deadline deadline, Until until) noexcept;
 
-  /// The request of the `Stream` that is open, or 0.
+  /// The last request, if it came from `stream` or `score`. Such a one runs alone.
   RequestId streamed = 0;
 
  private:
+  void compute(Deadline deadline);
   bool end_one_cancelled();
   void admit();
   void deliver(int row, StandardFloats& mode);

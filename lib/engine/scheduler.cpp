@@ -22,6 +22,7 @@ Scheduler::Scheduler(const model::Capacity& capacity, Arena& arena)
     : context_(capacity.context),
       logit_rows_(capacity.logit_rows),
       pool_(capacity.pages, arena),
+      firm_holders_(arena.make<int>(capacity.pages, Use::other)),
       sequences_(arena.make<Sequence>(capacity.sequences, Use::other)),
       order_(arena.make<Slot>(capacity.sequences, Use::other)),
       rows_(arena.make<model::Row>(capacity.rows, Use::other)),
@@ -55,18 +56,19 @@ Slot Scheduler::add(const Text& text) {
 
 void Scheduler::append(Slot slot, Token token) {
   Sequence& sequence = sequences_[slot];
-  if (sequence.length == context_) {
-    // It keeps its place in the order, so it is first in line for the pages that it gives up.
+  const bool moves = sequence.length == context_;
+  if (moves) {
     const auto movable = sequence.tokens.subspan(sequence.window.keep);
     std::ranges::copy(movable.subspan(sequence.window.stride()), movable.begin());
     sequence.length -= sequence.window.stride();
-    sequence.moved = true;
-    sequence.state = State::waiting;
-    release_pages(sequence);
   }
   sequence.first_wanted = sequence.length;
   sequence.tokens[sequence.length++] = token;
   --sequence.growth;
+  if (moves) {
+    release_pages(sequence);
+    place(sequence);  // Within the reservation that it has just given up.
+  }
 }
 
 void Scheduler::remove(Slot slot) {
@@ -119,14 +121,36 @@ void Scheduler::add_rows(Slot slot, int row_limit) {
   }
 }
 
+bool Scheduler::is_wasted(const Text& next) const {
+  const auto dropped = Window{context_, next.keep}.dropped(std::ssize(next.tokens));
+  const auto starts_like = [&](const Sequence& sequence) {
+    const int next_full = (sequence.computed / page_positions + 1) * page_positions;
+    if (next_full > sequence.length || next_full + dropped > std::ssize(next.tokens)) return false;
+    for (int i = 0; i < next_full; ++i) {
+      if (sequence.tokens[i] != next.tokens[i < next.keep ? i : i + dropped]) return false;
+    }
+    return true;
+  };
+  return std::ranges::none_of(by_arrival(), [&](Slot slot) {
+    const Sequence& sequence = sequences_[slot];
+    return sequence.planned > 0 && (sequence.state != State::leaving || starts_like(sequence));
+  });
+}
+
+void Scheduler::abandon() {
+  for (Sequence& sequence : sequences_) sequence.planned = 0;
+}
+
 void Scheduler::complete() {
   for (Slot slot = 0; slot < std::ssize(sequences_); ++slot) {
     Sequence& sequence = sequences_[slot];
     int index = sequence.computed / page_positions;
     sequence.computed += std::exchange(sequence.planned, 0);
     for (; index < sequence.computed / page_positions; ++index) {
+      count_reservation(sequence, -1);
       sequence.pages[index] = pool_.publish(sequence.pages[index], sequence.page_before(index),
                                             sequence.page_tokens(index));
+      count_reservation(sequence, +1);
     }
     if (sequence.state == State::leaving) remove(slot);
   }
@@ -138,6 +162,7 @@ void Scheduler::place_waiting() {
     if (sequence.state != State::waiting || start_is_being_computed(sequence)) continue;
     // If later texts took the pages as they came free, a large one might never start.
     if (!place(sequence)) return;
+    sequence.reused = sequence.computed;
   }
 }
 
@@ -159,22 +184,37 @@ bool Scheduler::place(Sequence& sequence) {
     if (page == PagePool::none) break;
     sequence.pages[held++] = page;
   }
-  const int reach = sequence.length + std::min(sequence.growth, context_ - sequence.length);
-  const int needed = divide_up(reach, page_positions);
-  if (needed - held > pool_.unheld()) {
+  const int room = context_ - sequence.length;
+  const int needed = divide_up(sequence.length + std::min(sequence.growth, room), page_positions);
+  sequence.firm_pages = sequence.growth > room ? sequence.window.keep / page_positions : needed;
+  count_reservation(sequence, +1);
+  if (reserved_ + needed - held > std::ssize(firm_holders_)) {
     release_pages(sequence);
     return false;
   }
+
+  count_reservation(sequence, -1);
   sequence.computed = held * page_positions;
-  if (!sequence.moved) sequence.reused = sequence.computed;
   while (held < needed) sequence.pages[held++] = pool_.take();
+  count_reservation(sequence, +1);
   sequence.state = State::running;
   return true;
 }
 
 void Scheduler::release_pages(Sequence& sequence) {
+  count_reservation(sequence, -1);
   pool_.release(sequence.pages.first(std::exchange(sequence.held_pages, 0)));
   sequence.computed = 0;
+}
+
+void Scheduler::count_reservation(const Sequence& sequence, int change) {
+  const int firm = std::min(sequence.firm_pages, sequence.held_pages);
+  reserved_ += change * (sequence.held_pages - firm);
+  for (const Page page : sequence.pages.first(firm)) {
+    int& holders = firm_holders_[page];
+    reserved_ += int(holders + change > 0) - int(holders > 0);
+    holders += change;
+  }
 }
 
 }  // namespace gpt2::engine

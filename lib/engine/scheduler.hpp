@@ -30,8 +30,8 @@ class Scheduler {
   Scheduler(const model::Capacity& capacity, Arena& arena);
 
   bool has_room() const { return count_ < std::ssize(sequences_); }
-  /// The text waits for its pages, in order of arrival. It then has all that its window can need,
-  /// so it cannot fail halfway.
+  /// The text waits for its pages, in order of arrival. They are then reserved for all its
+  /// windows, so it neither fails nor waits halfway.
   Slot add(const Text& text);
   /// After its last row was computed.
   void append(Slot slot, Token token);
@@ -40,7 +40,11 @@ class Scheduler {
 
   /// The next batch, empty if there is nothing to do. It holds until the next `plan`.
   std::span<const model::Row> plan();
-  /// The batch has been computed.
+  /// Whether the running batch is only for texts that were removed, and of no use to `next`.
+  bool is_wasted(const Text& next) const;
+  /// The batch will not be computed after all. `complete` must still follow.
+  void abandon();
+  /// The batch has ended.
   void complete();
   Slot owner(int row) const { return owners_[row]; }
 
@@ -62,10 +66,11 @@ class Scheduler {
     int first_wanted = 0;
     int growth = 0;
     int held_pages = 0;
+    int firm_pages =
+        0;  ///< The first so many stay until the text ends. A window move drops the rest.
     int computed = 0;
     int planned = 0;  ///< Rows in the running batch.
     int reused = 0;
-    bool moved = false;
 
     int pending() const { return length - computed - planned; }
     Page page_before(int index) const { return index == 0 ? PagePool::none : pages[index - 1]; }
@@ -77,11 +82,16 @@ class Scheduler {
   bool start_is_being_computed(const Sequence& sequence) const;
   bool place(Sequence& sequence);
   void release_pages(Sequence& sequence);
+  void count_reservation(const Sequence& sequence, int change);
   void add_rows(Slot slot, int row_limit);
 
   int context_;
   int logit_rows_;
   PagePool pool_;
+  /// Pages that the running texts can come to need together. One that is held firmly counts once,
+  /// however many share it. Any other counts for each holder, as each will need its own.
+  int reserved_ = 0;
+  std::span<int> firm_holders_;  ///< By page.
   std::span<Sequence> sequences_;
   std::span<Slot> order_;
   int count_ = 0;

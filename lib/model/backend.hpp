@@ -61,6 +61,8 @@ class Backend {
   virtual void begin(std::span<const Row> rows) noexcept = 0;
   /// Works until the batch is finished, which gives true, or until the deadline.
   virtual bool advance(Deadline deadline) noexcept = 0;
+  /// Lets the batch finish as soon as it can, with no results.
+  virtual void abandon() noexcept = 0;
 
   /// Results of the finished batch, by a row's place in it. The caller may change the logits, and
   /// they are padded to a multiple of 16.

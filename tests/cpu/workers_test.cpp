@@ -41,23 +41,25 @@ TEST_CASE("each tile runs once, after all of the phase before, however often the
 TEST_CASE("the caller does not wait past its deadline for a worker that is stuck") {
   struct Stuck final : cpu::Work {
     void run_tile(int /*phase*/, int /*tile*/, int thread) noexcept override {
-      if (thread == 0) {
-        while (!worker_started) std::this_thread::yield();
-        return;
-      }
-      worker_started = true;
+      if (thread == 0) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      worker_stuck = true;
       while (!released) std::this_thread::yield();
     }
-    std::atomic<bool> worker_started = false;
+    std::atomic<bool> worker_stuck = false;
     std::atomic<bool> released = false;
   } work;
 
   Workers workers(2);
   const std::vector<int> tiles = {2};
-  workers.begin(work, tiles);
-  // If it waited for the worker, which only we can release, this test would never end.
-  CHECK_FALSE(workers.run(Clock::now() + std::chrono::milliseconds(500)));
-  CHECK(work.worker_started);
+  // If `run` waited for the worker, which only we can release, this test would never end.
+  bool finished = true;
+  for (int tries = 0; finished && tries < 5000; ++tries) {
+    workers.begin(work, tiles);
+    do {
+      finished = workers.run(Clock::now() + std::chrono::milliseconds(5));
+    } while (!finished && !work.worker_stuck);
+  }
+  CHECK_FALSE(finished);
   work.released = true;
   CHECK(workers.run(Deadline::max()));
 }

@@ -70,6 +70,24 @@ TEST_CASE("leaving a stream cancels its request, and frees the engine") {
   CHECK(generate(engine, {.max_tokens = 3, .ignore_eos = true}).tokens.size() == 3);
 }
 
+TEST_CASE("a stream that is kept but not read can be stepped to its end") {
+  const ModelFolder folder;
+  Engine engine = open(folder.path());
+  Stream stream = engine.stream({.max_tokens = 5, .ignore_eos = true});
+  CHECK(stream.begin()->token);
+  CHECK(drain(engine).begin()->second.tokens.size() == 4);
+  CHECK(engine.submit({}));
+}
+
+TEST_CASE("a callback cannot slip a request in beside a score") {
+  const ModelFolder folder;
+  Engine engine = open(folder.path(), {.batch_size = 2});
+  int accepted = 0;
+  const auto slip_in = [&](auto...) { accepted += int(bool(engine.submit({.max_tokens = 0}))); };
+  CHECK(engine.score({.tokens = random_tokens(70, 1), .on_logits = slip_in}));
+  CHECK(accepted == 0);
+}
+
 TEST_CASE("stream and score refuse while submitted requests run, and lose none of their events") {
   const ModelFolder folder;
   Engine engine = open(folder.path());

@@ -52,11 +52,16 @@ TEST_CASE("GPT-2 at int8 with a full context fits 192 MiB, tokenizer and load in
   CHECK(peak_of_run(model, options) <= std::int64_t(MiB(192)));
 }
 
-TEST_CASE("a full queue stays within the plan") {
-  const ModelFolder folder;
+TEST_CASE("a size may have a fraction") {
+  STATIC_REQUIRE(GiB(0.5) == 536'870'912);
+  STATIC_REQUIRE(MiB(3) == 3'145'728);
+}
+
+TEST_CASE("a full queue stays within the plan", "[real]") {
+  const auto model = real_model("distilgpt2");
   const HeapWatch watch;
-  Engine engine = open(folder.path());
-  while (engine.submit({.tokens = {1}})) {
+  Engine engine = open(model);
+  while (engine.submit({.prompt = "a ", .heal = true})) {
   }
   CHECK(HeapWatch::peak_bytes() <= std::int64_t(engine.plan().total_bytes));
 }

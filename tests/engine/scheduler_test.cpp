@@ -191,6 +191,35 @@ TEST_CASE("a long prompt stalls neither a running text nor a short prompt") {
   }
 }
 
+TEST_CASE("a text that has started never waits for pages, though it shares them and moves") {
+  const int pages = GENERATE(4, 6, 7, 8);
+  const int keep = GENERATE(0, 20);
+  Bench bench({.context = 64, .sequences = 2, .rows = 128, .logit_rows = 2, .pages = pages});
+  bench.add(random_tokens(50, 1), 1'000'000'000, keep);
+  const Slot second = bench.add(random_tokens(50, 1), 1'000'000'000, keep);
+  for (int turn = 0; turn < 200; ++turn) bench.run_batch();
+
+  const std::size_t length = bench.writers.at(second).text.size();
+  CAPTURE(pages, keep, length);
+  CHECK((pages >= 8 - keep / page_positions ? length > 230 : length == 50));
+}
+
+TEST_CASE("a batch for removed texts is wasted, unless the next text starts like one") {
+  Bench bench(roomy);
+  const auto same = random_tokens(500, 1);
+  const auto other = random_tokens(500, 2);
+  const Slot slot = bench.add(same, 1);
+  bench.run_batch([&] {
+    CHECK_FALSE(bench.scheduler.is_wasted({.tokens = other}));
+    bench.remove(slot);
+    CHECK_FALSE(bench.scheduler.is_wasted({.tokens = same}));
+    CHECK(bench.scheduler.is_wasted({.tokens = other}));
+    bench.scheduler.abandon();
+  });
+  bench.add(same, 1);
+  CHECK(bench.run_all() == 500);
+}
+
 TEST_CASE("a stream of small texts does not starve a large one") {
   Bench bench({.context = 64, .sequences = 3, .rows = 64, .logit_rows = 3, .pages = 4});
   bench.add({1}, 10);
