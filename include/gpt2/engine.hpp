@@ -15,10 +15,6 @@ namespace gpt2 {
 
 class Stream;
 
-namespace engine {
-class Runtime;
-}
-
 /// A loaded model. One thread drives it at a time; `cancel` works from any. Engines share nothing.
 class Engine {
  public:
@@ -63,9 +59,11 @@ class Engine {
   Tokenizer tokenizer() const noexcept;
 
  private:
-  explicit Engine(std::unique_ptr<engine::Runtime> runtime) noexcept;
+  friend class Stream;
+  class Runtime;
+  explicit Engine(std::unique_ptr<Runtime> runtime) noexcept;
 
-  std::unique_ptr<engine::Runtime> runtime_;
+  std::unique_ptr<Runtime> runtime_;
 };
 
 /// The events of one request, computed as they are read. It must not outlive its engine.
@@ -107,10 +105,10 @@ class [[nodiscard]] Stream {
 
  private:
   friend class Engine;
-  Stream(engine::Runtime& runtime, Result<RequestId> request) noexcept;
+  Stream(Engine::Runtime& runtime, Result<RequestId> request) noexcept;
   void refill() noexcept;
 
-  engine::Runtime* runtime_;
+  Engine::Runtime* runtime_;
   Result<RequestId> request_;
   Event refusal_;
   std::span<const Event> events_;

@@ -15,10 +15,6 @@ namespace gpt2 {
 
 using Token = std::int32_t;
 
-namespace text {
-class Codec;
-}
-
 struct EncodeOptions {
   bool special_tokens = true;  ///< False reads `<|endoftext|>` as plain text.
 };
@@ -42,9 +38,9 @@ class Tokenizer {
 
  private:
   friend class Engine;
-  explicit Tokenizer(std::shared_ptr<const text::Codec> codec) : codec_(std::move(codec)) {}
+  explicit Tokenizer(std::shared_ptr<const void> codec) : codec_(std::move(codec)) {}
 
-  std::shared_ptr<const text::Codec> codec_;
+  std::shared_ptr<const void> codec_;  ///< Untyped, to keep inner names out of the host's way.
 };
 
 }  // namespace gpt2

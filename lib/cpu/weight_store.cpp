@@ -76,9 +76,9 @@ class WeightStore::Loader final : Work {
     Workers workers(store_.threads_);
     // One phase, as no chunk needs another.
     workers.begin(*this, std::span(ends_).last(1));
-    while (!workers.run(Clock::now() + std::chrono::milliseconds(10))) {
+    do {
       progress(double(done_.load()) / ends_.back());
-    }
+    } while (!workers.run(Clock::now() + std::chrono::milliseconds(10)));
     if (failure_) std::rethrow_exception(failure_);
   }
 

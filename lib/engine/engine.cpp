@@ -11,15 +11,20 @@
 #include "engine/runtime.hpp"
 
 namespace gpt2 {
-namespace {
 
-using engine::Runtime;
+/// Under this name the public header need not declare a namespace `engine`, as many games do.
+class Engine::Runtime : public engine::Runtime {
+ public:
+  using engine::Runtime::Runtime;
+};
+
+namespace {
 
 /// A step stops after the tile that it is on, so it aims this much short of its time.
 constexpr std::chrono::nanoseconds tile_time = std::chrono::microseconds(100);
 
 template <class AnyRequest>
-Result<RequestId> submit_to(Runtime& runtime, AnyRequest request, bool alone) noexcept {
+Result<RequestId> submit_to(engine::Runtime& runtime, AnyRequest request, bool alone) noexcept {
   return guarded([&] {
     if (runtime.streamed != 0 && !runtime.idle()) {
       fail(ErrorCode::busy,
@@ -53,11 +58,13 @@ Result<Plan> plan(std::span<const ModelFile> model, const Options& options) noex
 }
 
 Result<Engine> Engine::open(const std::filesystem::path& model, const Options& options) noexcept {
-  return guarded([&] { return Engine(engine::open_runtime(locate(model), options)); });
+  return guarded(
+      [&] { return Engine(std::make_unique<Runtime>(engine::load(locate(model), options))); });
 }
 
 Result<Engine> Engine::open(std::span<const ModelFile> model, const Options& options) noexcept {
-  return guarded([&] { return Engine(engine::open_runtime(locate(model), options)); });
+  return guarded(
+      [&] { return Engine(std::make_unique<Runtime>(engine::load(locate(model), options))); });
 }
 
 Engine::Engine(std::unique_ptr<Runtime> runtime) noexcept : runtime_(std::move(runtime)) {}
@@ -105,7 +112,7 @@ Stream Engine::stream(Request request) noexcept {
   return {*runtime_, submit_to(*runtime_, std::move(request), true)};
 }
 
-Stream::Stream(Runtime& runtime, Result<RequestId> request) noexcept
+Stream::Stream(Engine::Runtime& runtime, Result<RequestId> request) noexcept
     : runtime_(&runtime), request_(std::move(request)) {
   if (request_) return;
   refusal_ = {.finish = Finish::error, .error = &request_.error()};
@@ -118,7 +125,7 @@ Stream::~Stream() {
 
 void Stream::refill() noexcept {
   if (!events_.empty() || !request_ || runtime_->streamed != *request_) return;
-  events_ = runtime_->step(Deadline::max(), Runtime::Until::event);
+  events_ = runtime_->step(Deadline::max(), engine::Runtime::Until::event);
 }
 
 }  // namespace gpt2

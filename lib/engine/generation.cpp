@@ -78,13 +78,11 @@ Healing find_healing(const Request& request, const Language& language) {
     const Token token = prompt[prompt.size() - count];
     if (token == language.last_token || codec.bytes(token).empty()) break;
     end.insert(0, codec.bytes(token));
-    Healing longer{.tokens = count, .bytes = end.size(), .candidates = {}, .unchanged = {}};
     for (Token candidate = 0; candidate < codec.size(); ++candidate) {
       if (candidate == language.last_token || !codec.bytes(candidate).starts_with(end)) continue;
-      longer.candidates.push_back(candidate);
-      if (codec.bytes(candidate) == end) longer.unchanged = candidate;
+      if (healing.tokens != count) healing = {count, end, {}};
+      if (codec.bytes(candidate) == end) healing.unchanged = candidate;
     }
-    if (!longer.candidates.empty()) healing = std::move(longer);
     if (end.starts_with(' ')) break;
   }
   return healing;

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
+#include <string>
 
 #include "engine/language.hpp"
 #include "gpt2/request.hpp"
@@ -18,9 +18,8 @@ inline constexpr int max_distinct_samples = 16;
 /// with, so a model that sees them takes the word for finished.
 struct Healing {
   std::size_t tokens = 0;
-  std::size_t bytes = 0;
-  std::vector<Token> candidates;   ///< The tokens that start with those bytes, in order.
-  std::optional<Token> unchanged;  ///< The one that spells just those bytes.
+  std::string bytes;               ///< What they spell. The first new token must start so.
+  std::optional<Token> unchanged;  ///< The token that spells just that.
 };
 
 struct Generation {

@@ -32,8 +32,9 @@ Addition addition_of(const Turn& turn, Token token) {
   if (ends_text(turn, token)) return addition;
   const text::Codec& codec = *turn.language.codec;
   addition.spelled = codec.next_bytes(token, addition.spacing);
-  addition.fresh = is_healing(turn) ? codec.bytes(token).substr(turn.generation.healing.bytes)
-                                    : addition.spelled;
+  addition.fresh = is_healing(turn)
+                       ? codec.bytes(token).substr(turn.generation.healing.bytes.size())
+                       : addition.spelled;
   return addition;
 }
 
@@ -50,6 +51,15 @@ bool is_allowed(const Turn& turn, Token token) {
   Tail before = turn.draft.tail;
   before.append(addition.spelled.substr(0, addition.spelled.size() - addition.fresh.size()));
   return !turn.generation.ban.completes(before.view(), addition.fresh);
+}
+
+void keep_healers(const Turn& turn, std::span<float> logits) {
+  const text::Codec& codec = *turn.language.codec;
+  const std::string_view start = turn.generation.healing.bytes;
+  for (Token token = 0, size = codec.size(); token < size; ++token) {
+    if (!codec.bytes(token).starts_with(start)) logits[token] = never;
+  }
+  if (turn.language.last_token) logits[*turn.language.last_token] = never;
 }
 
 }  // namespace
@@ -137,7 +147,7 @@ bool Generator::apply_controls(const Turn& turn, std::span<float> logits) {
     // Infinity forces a token, and NaN rules one out.
     for (float& logit : logits) logit = logit > never ? std::min(logit, 1e30F) : never;
   }
-  if (is_healing(turn)) allow_only(turn.generation.healing.candidates, logits);
+  if (is_healing(turn)) keep_healers(turn, logits);
   return true;
 }
 

@@ -51,7 +51,7 @@ void give_notices(const Blueprint& blueprint, const Language& language, const Op
 
 }  // namespace
 
-std::unique_ptr<Runtime> open_runtime(const Location& location, const Options& options) {
+Loaded load(const Location& location, const Options& options) {
   StandardFloats mode;
   const auto progress = [&](double done) {
     if (!options.on_progress || mode.as_host([&] { return options.on_progress(done); })) return;
@@ -72,10 +72,8 @@ std::unique_ptr<Runtime> open_runtime(const Location& location, const Options& o
                             arena);
   blueprint.model.read_checked(progress, [&](const auto& reading) { backend->load(reading); });
   progress(1);
-  return std::make_unique<Runtime>(
-      Loaded{std::move(blueprint.plan), std::move(language), blueprint.kernels, std::move(arena),
-             std::move(backend), workspace},
-      std::move(log));
+  return {std::move(blueprint.plan), std::move(language), blueprint.kernels, std::move(log),
+          std::move(arena),          std::move(backend),  workspace};
 }
 
 }  // namespace gpt2::engine

@@ -34,13 +34,4 @@ void apply_penalties(const Request& request, std::span<const Token> seen, std::s
   if (request.no_repeat_ngram > 0) forbid_ngrams(request.no_repeat_ngram, seen, logits);
 }
 
-void allow_only(std::span<const Token> allowed, std::span<float> logits) {
-  auto from = logits.begin();
-  for (const Token token : allowed) {
-    std::fill(from, logits.begin() + token, never);
-    from = logits.begin() + token + 1;
-  }
-  std::fill(from, logits.end(), never);
-}
-
 }  // namespace gpt2::engine

@@ -15,7 +15,4 @@ inline constexpr float never = -std::numeric_limits<float>::infinity();
 void apply_penalties(const Request& request, std::span<const Token> seen, std::span<float> logits,
                      std::span<float> scratch);
 
-/// Rules out all tokens but `allowed`, which is in order.
-void allow_only(std::span<const Token> allowed, std::span<float> logits);
-
 }  // namespace gpt2::engine

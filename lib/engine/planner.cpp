@@ -152,10 +152,12 @@ class Planner {
       text += fmt::format(", which needs {}", format_bytes(minimum(context, lower)));
       if (context == least.context) break;
     }
-    if (minimum(least_context, Precision::int8) > limit) {
+    const Precision lowest =
+        converted && !converted->runs_at(Precision::int8) ? precision : Precision::int8;
+    if (const std::uint64_t bytes = minimum(least_context, lowest); bytes > limit) {
       text += fmt::format(
-          "\n  at int8 and the shortest context it still needs {}; a smaller model may fit",
-          format_bytes(minimum(least_context, Precision::int8)));
+          "\n  at {} and the shortest context it still needs {}; a smaller model may fit",
+          name_of(lowest), format_bytes(bytes));
     }
     return text;
   }

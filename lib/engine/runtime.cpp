@@ -22,11 +22,11 @@ Text text_of(const Part& part) {
 
 }  // namespace
 
-Runtime::Runtime(Loaded loaded, Log log)
+Runtime::Runtime(Loaded loaded)
     : plan_(std::move(loaded.plan)),
       language_(std::move(loaded.language)),
       kernels_(loaded.kernels),
-      log_(std::move(log)),
+      log_(std::move(loaded.log)),
       arena_(std::move(loaded.arena)),
       backend_(std::move(loaded.backend)),
       scheduler_(loaded.workspace.scheduler),

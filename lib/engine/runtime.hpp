@@ -18,6 +18,7 @@ struct Loaded {
   Plan plan;
   Language language;
   const kernels::Kernels& kernels;
+  Log log;
   Arena arena;
   std::unique_ptr<model::Backend> backend;
   Workspace workspace;
@@ -25,7 +26,7 @@ struct Loaded {
 
 class Runtime {
  public:
-  Runtime(Loaded loaded, Log log);
+  explicit Runtime(Loaded loaded);
 
   const Plan& plan() const { return plan_; }
   const Language& language() const { return language_; }

@@ -4,12 +4,19 @@
 #include "text/codec.hpp"
 
 namespace gpt2 {
+namespace {
+
+const text::Codec& codec_of(const std::shared_ptr<const void>& codec) {
+  return *static_cast<const text::Codec*>(codec.get());
+}
+
+}  // namespace
 
 Result<std::vector<Token>> Tokenizer::encode(std::string_view text,
                                              EncodeOptions options) const noexcept {
   return guarded([&] {
     std::vector<Token> tokens;
-    codec_->encode(text, options, tokens);
+    codec_of(codec_).encode(text, options, tokens);
     return tokens;
   });
 }
@@ -23,12 +30,12 @@ Result<std::string> Tokenizer::decode(std::span<const Token> tokens) const noexc
         fail(ErrorCode::invalid_input, "token {} is not in the vocabulary, whose ids are 0 to {}",
              token, size() - 1);
       }
-      text += codec_->next_bytes(token, spacing);
+      text += codec_of(codec_).next_bytes(token, spacing);
     }
     return text;
   });
 }
 
-int Tokenizer::size() const noexcept { return codec_->size(); }
+int Tokenizer::size() const noexcept { return codec_of(codec_).size(); }
 
 }  // namespace gpt2

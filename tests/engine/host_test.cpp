@@ -27,7 +27,7 @@ bool eventually(Condition condition) {
 }
 
 TEST_CASE("a load reports its progress, and ends at whichever report the host cancels") {
-  const ModelFolder folder({.layers = 8, .heads = 4, .width = 256});
+  const ModelFolder folder;
   std::vector<double> reports;
   open(folder.path(), {.on_progress = [&](double done) {
          reports.push_back(done);
