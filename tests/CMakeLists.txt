@@ -15,10 +15,8 @@ target_link_libraries(gpt2_tests PRIVATE
 
 add_subdirectory(support)
 foreach(folder reference base text checkpoint model kernels cpu engine controls convert
-    examples benchmarks)
-  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-    add_subdirectory(${folder})
-  endif()
+    examples docs benchmarks)
+  add_subdirectory(${folder})
 endforeach()
 
 if(catch2_SOURCE_DIR)

@@ -1,3 +1,5 @@
-add_executable(typing typing.cpp)
-gpt2_test_options(typing)
-target_link_libraries(typing PRIVATE gpt2::gpt2)
+foreach(benchmark frame typing)
+  add_executable(${benchmark} ${benchmark}.cpp)
+  gpt2_test_options(${benchmark})
+  target_link_libraries(${benchmark} PRIVATE gpt2::gpt2)
+endforeach()
