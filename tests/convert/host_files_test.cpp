@@ -65,7 +65,8 @@ TEST_CASE("a model in memory or behind callbacks is the model on the disk") {
 
 TEST_CASE("an engine needs the host's files only while it opens") {
   Result<Engine> engine = Engine::open(Archive(true).in_memory());
-  CHECK(logit_bits(std::move(engine)) == logit_bits(Engine::open(Archive(false).source())));
+  const auto bits = logit_bits(std::move(engine));
+  CHECK(bits == logit_bits(Engine::open(Archive(false).source())));
 }
 
 TEST_CASE("read callbacks run one at a time, in the host's floating-point mode") {
@@ -85,7 +86,8 @@ TEST_CASE("read callbacks run one at a time, in the host's floating-point mode")
 
   CHECK(planned);
   CHECK(faults == 0);
-  CHECK(logit_bits(std::move(engine)) == logit_bits(Engine::open(archive.source())));
+  const auto bits = logit_bits(std::move(engine));
+  CHECK(bits == logit_bits(Engine::open(archive.source())));
 }
 
 TEST_CASE("any one read that fails or throws gives an error value") {
