@@ -85,19 +85,22 @@ Generator::Generator(const kernels::Kernels& kernels, int vocabulary, int contex
       controlled_(arena.make<float>(round_up(vocabulary, kernels::lanes), Use::scratch)),
       scratch_(arena.make<float>(context, Use::scratch)) {}
 
-void Generator::advance(const Turn& turn, std::span<float> logits, Event& event, Outbox& outbox) {
+bool Generator::advance(const Turn& turn, std::span<float> logits, Event& event, Outbox& outbox) {
   const Request& request = turn.generation.request;
   Draft& draft = turn.draft;
   const std::span<const float> own_logits = logits;
-  if (request.logprobs) {
-    logits = controlled_.first(logits.size());
-    std::ranges::copy(own_logits, logits.begin());
+  if (request.logprobs) logits = controlled_.first(logits.size());
+  bool threw = false;
+  if (!draft.choice) {
+    if (request.logprobs) std::ranges::copy(own_logits, logits.begin());
+    threw = !apply_controls(turn, logits);
+    draft.choice = {.had_twins = draft.twins.any()};
   }
-  const bool had_twins = draft.twins.any();
-  const bool threw = !apply_controls(turn, logits);
   // A vocabulary may be padded with rows that stand for no text.
-  logits = logits.first(turn.language.codec->size());
-  const std::optional<Token> token = threw ? std::nullopt : choose(turn, event.sample, logits);
+  if (!threw && !draw(turn, event.sample, logits.first(turn.language.codec->size()))) return false;
+  const bool had_twins = draft.choice->had_twins;
+  const std::optional<Token> token = draft.choice->token;
+  draft.choice.reset();
 
   Addition addition = token ? addition_of(turn, *token) : Addition{};
   if (threw) {
@@ -124,6 +127,7 @@ void Generator::advance(const Turn& turn, std::span<float> logits, Event& event,
       draft.filter.push(addition.fresh, request.stop, last, outbox.free_text());
   event.text = text;
   if (stopped) event.finish = Finish::stop;
+  return true;
 }
 
 bool Generator::apply_controls(const Turn& turn, std::span<float> logits) {
@@ -151,35 +155,35 @@ bool Generator::apply_controls(const Turn& turn, std::span<float> logits) {
   return true;
 }
 
-/// Twins have the same logits, so a sample can work out what they drew, wherever and whenever they
-/// run, and take something else.
-std::optional<Token> Generator::choose(const Turn& turn, int sample, std::span<float> logits) {
-  const auto adds_nothing = [&](std::optional<Token> token) {
-    return token && is_healing(turn) && addition_of(turn, *token).fresh.empty();
-  };
-  auto& twins = turn.draft.twins;
-  for (int twin = 0; twin < max_distinct_samples; ++twin) {
-    if (!twins[twin]) continue;
-    const std::optional<Token> taken = draw(turn, twin, logits);
-    twins[twin] = adds_nothing(taken);
-    if (taken && !twins[twin]) logits[*taken] = never;
-  }
-  const std::optional<Token> token = draw(turn, sample, logits);
-  if (!adds_nothing(token)) twins.reset();
-  return token;
-}
-
-/// Tokens that text rules forbid are found by drawing them: checking all would cost far more.
-std::optional<Token> Generator::draw(const Turn& turn, int sample, std::span<float> logits) {
+/// Makes one draw, and returns whether that settled the sample's token.
+bool Generator::draw(const Turn& turn, int sample, std::span<float> logits) {
   const Request& request = turn.generation.request;
-  const std::uint64_t length = request.tokens.size() + turn.draft.generated;
-  for (std::uint64_t attempt = 0;; ++attempt) {
-    const double fraction =
-        random_fraction({turn.generation.seed, std::uint64_t(sample), length, attempt});
-    const std::optional<Token> token = sampler_.distribution(logits, request).draw(fraction);
-    if (!token || is_allowed(turn, *token)) return token;
+  Choice& choice = *turn.draft.choice;
+  auto& twins = turn.draft.twins;
+  // Twins have the same logits, so a sample can work out what they drew, wherever and whenever they
+  // run, and take something else.
+  while (choice.twin < max_distinct_samples && !twins[choice.twin]) ++choice.twin;
+  const int drawer = choice.twin < max_distinct_samples ? choice.twin : sample;
+  const double fraction =
+      random_fraction({turn.generation.seed, std::uint64_t(drawer),
+                       request.tokens.size() + turn.draft.generated, choice.attempt++});
+  const std::optional<Token> token = sampler_.distribution(logits, request).draw(fraction);
+  // Tokens that text rules forbid are found by drawing them: checking all would cost far more.
+  if (token && !is_allowed(turn, *token)) {
     logits[*token] = never;
+    return false;
   }
+
+  const bool adds_nothing = token && is_healing(turn) && addition_of(turn, *token).fresh.empty();
+  if (drawer == sample) {
+    if (!adds_nothing) twins.reset();
+    choice.token = token;
+    return true;
+  }
+  if (token && !adds_nothing) logits[*token] = never;
+  twins[choice.twin++] = adds_nothing;
+  choice.attempt = 0;
+  return false;
 }
 
 void Generator::report_logprobs(std::span<const float> logits, int count, Event& event,

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bitset>
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -27,6 +28,15 @@ class Tail {
   std::size_t size_ = 0;
 };
 
+/// A token that is being chosen. That may take many draws, each a pass over the vocabulary.
+struct Choice {
+  bool had_twins = false;
+  int twin =
+      0;  ///< The one whose draw is being repeated. After all of them comes the sample's own.
+  std::uint64_t attempt = 0;
+  std::optional<Token> token = {};
+};
+
 /// One sample's text so far.
 struct Draft {
   Draft() = default;
@@ -39,6 +49,7 @@ struct Draft {
   text::Spacing spacing;
   Tail tail;
   StopFilter filter;
+  std::optional<Choice> choice;
 };
 
 class Generator {
@@ -55,12 +66,12 @@ class Generator {
   };
 
   /// Fills in the event's token, text and log-probabilities, and its finish if it is the last.
-  void advance(const Turn& turn, std::span<float> logits, Event& event, Outbox& outbox);
+  /// False if the token needs another draw: call again with the same logits, before any others.
+  bool advance(const Turn& turn, std::span<float> logits, Event& event, Outbox& outbox);
 
  private:
   bool apply_controls(const Turn& turn, std::span<float> logits);
-  std::optional<Token> choose(const Turn& turn, int sample, std::span<float> logits);
-  std::optional<Token> draw(const Turn& turn, int sample, std::span<float> logits);
+  bool draw(const Turn& turn, int sample, std::span<float> logits);
   void report_logprobs(std::span<const float> logits, int count, Event& event, Outbox& outbox);
 
   const kernels::Kernels& kernels_;

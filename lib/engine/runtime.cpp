@@ -71,7 +71,7 @@ std::span<const Event> Runtime::step(Deadline deadline, Until until) noexcept {
        on_time = Clock::now() < deadline) {
     if (end_one_cancelled()) continue;
     if (!computing_ && delivered_ < std::ssize(batch_)) {
-      deliver(delivered_++, mode);
+      if (deliver(delivered_, mode)) ++delivered_;
     } else if (until == Until::event && !outbox_.events().empty()) {
       break;
     } else if (computing_) {
@@ -130,20 +130,20 @@ void Runtime::admit() {
   parts_[scheduler_.add(text)] = part;
 }
 
-void Runtime::deliver(int row, StandardFloats& mode) {
+bool Runtime::deliver(int row, StandardFloats& mode) {
   const Slot slot = scheduler_.owner(row);
   Part& part = parts_[slot];
-  if (batch_[row].want == Want::nothing || part.job == nullptr) return;
+  if (batch_[row].want == Want::nothing || part.job == nullptr) return true;
   part.reused = scheduler_.reused(slot);
 
   Event event = event_of(part, {});
   const Generation* generation = part.job->generation();
-  if (!is_finite(row)) {
+  if (!part.draft.choice && !is_finite(row)) {
     event.error = &errors_.overflow;
   } else if (generation != nullptr) {
-    generator_.advance(
-        {*generation, part.draft, scheduler_.tokens_in_view(slot), language_, errors_, mode},
-        backend_->logits(row), event, outbox_);
+    const Generator::Turn turn{*generation, part.draft, scheduler_.tokens_in_view(slot),
+                               language_,   errors_,    mode};
+    if (!generator_.advance(turn, backend_->logits(row), event, outbox_)) return false;
   } else {
     record_score(row, event, mode);
   }
@@ -155,6 +155,7 @@ void Runtime::deliver(int row, StandardFloats& mode) {
     scheduler_.append(slot, *event.token);
     outbox_.add(event);
   }
+  return true;
 }
 
 bool Runtime::is_finite(int row) {

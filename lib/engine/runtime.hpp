@@ -48,7 +48,8 @@ class Runtime {
   void compute(Deadline deadline);
   bool end_one_cancelled();
   void admit();
-  void deliver(int row, StandardFloats& mode);
+  /// False if the row needs another turn.
+  bool deliver(int row, StandardFloats& mode);
   bool is_finite(int row);
   void record_score(int row, Event& event, StandardFloats& mode);
 

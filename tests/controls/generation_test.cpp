@@ -3,6 +3,7 @@
 #include <regex>
 #include <set>
 #include <stdexcept>
+#include <utility>
 
 #include "controls/puppet.hpp"
 #include "cpu/isa.hpp"
@@ -178,6 +179,24 @@ TEST_CASE("a ban gives way to the next best token, and sees the end of the promp
   CHECK(puppet.say(" to/ te", {.prompt = "A t", .ban = {"to"}, .heal = true}).text == "e");
   CHECK(puppet.say(" to|!", {.prompt = "A to", .ban = {"to"}, .heal = true}).text == "!");
   CHECK(puppet.say(" c|at", {.ban = {"cat"}}).last.finish == Finish::error);
+}
+
+TEST_CASE("step may return, and a request be cancelled, between the draws of one token") {
+  Puppet puppet({.batch_size = 2});
+  bool drawing = false;
+  Request request{.max_tokens = 1, .temperature = 0, .ban = {"a", "b", "c"}, .logprobs = 1};
+  request.on_logits = [&](std::span<const Token> in_view, std::span<float> logits) {
+    CHECK_FALSE(std::exchange(drawing, true));
+    one_of(puppet, {"a", "b", "c", "d"})(in_view, logits);
+  };
+  for (const bool cancel : {true, false}) {
+    drawing = false;
+    const RequestId id = *puppet.engine.submit(request);
+    while (!drawing) REQUIRE(puppet.engine.step({}).empty());
+    REQUIRE(puppet.engine.step({}).empty());
+    if (cancel) puppet.engine.cancel(id);
+    CHECK(drain(puppet.engine).at({id, 0}).text == (cancel ? "" : "d"));
+  }
 }
 
 TEST_CASE("a text can end where its first sentence does") {
