@@ -122,7 +122,7 @@ struct Event {
   const Scores* scores = nullptr;  ///< When a score request ends with `Finish::length`.
 
   std::uint64_t seed = 0;
-  std::size_t prompt_tokens = 0;     ///< Of the whole prompt, before any cut.
+  std::size_t prompt_tokens = 0;     ///< Of the prompt before any cut, less those healed.
   std::size_t truncated_tokens = 0;  ///< Prompt tokens that did not fit the context.
   std::size_t reused_tokens = 0;     ///< Prompt tokens that were already computed.
   /// Tokens that `heal` took off the prompt's end. The first new token spells them again, and its

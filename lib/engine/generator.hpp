@@ -31,8 +31,7 @@ class Tail {
 /// A token that is being chosen. That may take many draws, each a pass over the vocabulary.
 struct Choice {
   bool had_twins = false;
-  int twin =
-      0;  ///< The one whose draw is being repeated. After all of them comes the sample's own.
+  int twin = 0;  ///< Whose draw is being repeated. After all of them comes the sample's own.
   std::uint64_t attempt = 0;
   std::optional<Token> token = {};
 };
