@@ -55,8 +55,14 @@ std::uint64_t Model::memory_bytes() const {
 }
 
 std::shared_ptr<const Folder> find_vocabulary(const Location& location) {
-  if (auto converted = checkpoint::ConvertedFile::open(location)) return converted;
-  if (text::has_vocabulary(*location.folder)) return location.folder;
+  const bool beside = text::has_vocabulary(*location.folder);
+  try {
+    if (auto converted = checkpoint::ConvertedFile::open(location)) return converted;
+  } catch (const Failure&) {
+    // A folder's own vocabulary serves even while its weights are missing or broken.
+    if (!beside || !location.file.empty()) throw;
+  }
+  if (beside) return location.folder;
   checkpoint::Checkpoint checkpoint;
   try {
     checkpoint = checkpoint::open_checkpoint(location, checkpoint::Need::shapes);

@@ -16,7 +16,7 @@ TEST_CASE("GPT-2 at f32 gives the published continuations", "[real]") {
                                                            198, 198, 464, 3290});
   CHECK(greedy("Hello, my dog is a little", 13).text ==
         " bit of a mess. I'm not sure if he's going");
-  CHECK(greedy("Today, I", 14).text == "'m going to be doing a lot of research on this. I");
+  CHECK(greedy("Today, I", 13).text == "'m going to be doing a lot of research on this. I");
   CHECK(greedy("Alan Turing theorized that computers would one day become", 8).text ==
         " the most powerful machines on the planet.");
 }
