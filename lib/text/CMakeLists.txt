@@ -3,7 +3,7 @@ target_sources(gpt2 PRIVATE
   stream_decoder.cpp tokenizer.cpp tokenizer_json.cpp vocabulary.cpp vocabulary_files.cpp
   word_ban.cpp words.cpp)
 
-target_sources(gpt2 PRIVATE bpe_table.cpp piece_census.cpp)
+target_sources(gpt2 PRIVATE bpe_table.cpp piece_census.cpp piece_rules.cpp)
 if(TARGET gpt2_sentencepiece)
   target_sources(gpt2 PRIVATE sentencepiece.cpp)
   target_link_libraries(gpt2 PRIVATE gpt2_sentencepiece)

@@ -1,10 +1,12 @@
 // spiece.model is a protocol buffer whose fields are all messages: a key, a length, the bytes.
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "base/failure.hpp"
 #include "base/impostor.hpp"
 #include "text/limits.hpp"
+#include "text/piece_rules.hpp"
 #include "text/sentencepiece.hpp"
 
 namespace gpt2::text {
@@ -13,6 +15,7 @@ namespace {
 constexpr std::uint64_t piece_key = 1 << 3 | 2;
 constexpr std::uint64_t normalizer_key = 3 << 3 | 2;
 constexpr std::uint64_t denormalizer_key = 5 << 3 | 2;
+constexpr std::uint64_t rules_key = 2 << 3 | 2;
 /// A piece's message holds its text, and at most this much more.
 constexpr std::uint64_t piece_framing_bytes = 16;
 /// Settings alone are shorter than this, and any table of rules is longer.
@@ -23,6 +26,15 @@ class Cursor {
   explicit Cursor(const Source& file) : file_(file) {}
 
   bool at_end() const { return position_ == file_.size(); }
+
+  std::uint64_t position() const { return position_; }
+
+  std::uint64_t key() {
+    const std::uint64_t value = number();
+    // The library would drop the high bits, and see another field.
+    if (value >> 32U != 0) refuse();
+    return value;
+  }
 
   std::uint64_t number() {
     std::uint64_t value = 0;
@@ -62,6 +74,25 @@ class Cursor {
   std::uint64_t position_ = 0;
 };
 
+/// A normalizer's message has numbers and texts, among them its table of rules.
+void check_normalizer(const Source& file, std::uint64_t start, std::uint64_t end) {
+  Cursor cursor(file);
+  for (cursor.skip(start); cursor.position() < end;) {
+    const std::uint64_t key = cursor.key();
+    if (key % 8 != 0 && key % 8 != 2) cursor.refuse();
+    const std::uint64_t number = cursor.number();
+    if (key % 8 == 2) cursor.skip(number);
+    if (key != rules_key) continue;
+    std::vector<std::uint8_t> table(number);
+    file.read(cursor.position() - number, std::as_writable_bytes(std::span(table)));
+    if (are_sound_rules(table)) continue;
+    fail(ErrorCode::bad_model,
+         "{} is damaged: its normalization rules are unsound; download or copy it again",
+         file.name());
+  }
+  if (cursor.position() != end) cursor.refuse();
+}
+
 }  // namespace
 
 PieceCensus count_pieces(const Source& file) {
@@ -69,7 +100,7 @@ PieceCensus count_pieces(const Source& file) {
   PieceCensus census;
   std::uint64_t normalizer_bytes = 0;
   for (Cursor cursor(file); !cursor.at_end();) {
-    const std::uint64_t key = cursor.number();
+    const std::uint64_t key = cursor.key();
     if (key % 8 != 2) cursor.refuse();
     const std::uint64_t bytes = cursor.number();
     cursor.skip(bytes);
@@ -79,6 +110,9 @@ PieceCensus count_pieces(const Source& file) {
            "{} has denormalization rules, which are not supported, since text is streamed; use a "
            "model without them",
            file.name());
+    }
+    if (key == normalizer_key || key == denormalizer_key) {
+      check_normalizer(file, cursor.position() - bytes, cursor.position());
     }
     if (key != piece_key) continue;
     census.text_bytes += bytes;

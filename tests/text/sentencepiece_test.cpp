@@ -126,5 +126,30 @@ TEST_CASE("a spiece.model that is cut off or is something else is refused") {
              ContainsSubstring("SentencePiece says") || ContainsSubstring("has no SentencePiece"));
 }
 
+TEST_CASE("no wrong byte in a spiece.model's normalization rules can end the host") {
+  need_sentencepiece();
+  const std::string model = fixture("unigram.model");
+  // The table starts with its trie's size, one block, and the trie's root.
+  const std::size_t table = model.find(std::string("\0\4\0\0", 4));
+  REQUIRE(table != std::string::npos);
+  std::string text;
+  for (int byte = 1; byte < 256; ++byte) text += static_cast<char>(byte);
+
+  int refused = 0;
+  for (std::size_t at = table; at < table + 1028; at += at < table + 8 ? 1 : 13) {
+    std::string damaged = model;
+    damaged[at] = '\x7F';
+    const TempDir folder;
+    write_file(folder.path() / "spiece.model", damaged);
+    if (const auto tokenizer = Tokenizer::open(folder.path())) {
+      CHECK(tokenizer->encode(text));
+    } else {
+      CHECK_THAT(tokenizer.error().message, ContainsSubstring("normalization rules"));
+      ++refused;
+    }
+  }
+  CHECK(refused > 8);
+}
+
 }  // namespace
 }  // namespace gpt2::test
