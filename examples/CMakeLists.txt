@@ -3,6 +3,7 @@ add_library(gpt2_cli STATIC
   common/command_line.cpp
   common/console.cpp
   common/delimited.cpp
+  common/draft_file.cpp
   common/find_model.cpp
   common/format.cpp
   common/hub/cache.cpp

@@ -70,7 +70,7 @@ Flags parse_flags(Arguments arguments) {
   command_line.section("Input (with none, the sample is unconditional)");
   command_line.add({
       {"prompt", &flags.prompt, "TEXT", "The text to continue"},
-      {"prompt-file", &flags.prompt_file, "FILE|-", "The same from a file, less its last newline"},
+      {"prompt-file", &flags.prompt_file, "FILE|-", "A file of it, less empty lines at both ends"},
       {"input", &flags.input, "FILE|-", "JSON Lines: prompt or tokens, id, and sampling flags"},
       {"interactive", &flags.interactive, "", "Take turns with the model at writing a story"},
       {"story", &flags.story, "FILE", "The story to go on with and save (default: story-N.txt)"},
@@ -123,6 +123,7 @@ void generate_story(Flags flags) {
   gpt2::Request request = with_prompt(flags);
   StoryFile file(flags.story);
   gpt2::Engine engine = open_engine(find_model(flags.engine), flags.engine, 1);
+  check_settings(engine, request);
   choose_seed(request);
   write_together(engine, request, file);
 }
@@ -145,6 +146,7 @@ void generate_batch(Flags flags, BatchFile file) {
     return read_request(entry, flags.request).samples;
   });
   gpt2::Engine engine = open_engine(model, flags.engine, samples);
+  check_settings(engine, flags.request);
 
   // JSON records each line's seed, so there each line can draw its own.
   gpt2::Request defaults = flags.request;

@@ -40,7 +40,7 @@ Flags parse_flags(Arguments arguments) {
   command_line.section("Input");
   command_line.add({
       {"text", &flags.text, "TEXT", "One text"},
-      {"file", &flags.file, "FILE|-", "One text of any length, less its last newline"},
+      {"file", &flags.file, "FILE|-", "One text of any length, less empty lines at both ends"},
       {"input", &flags.input, "FILE|-", "A text on each line, JSON Lines, or a table"},
       {"column", &flags.column, "NAME", "The column of a CSV or TSV --input that has the texts"},
       {"context-text", &flags.context, "TEXT", "Comes before the text, and is not scored"},
@@ -63,6 +63,8 @@ Flags parse_flags(Arguments arguments) {
   if (flags.column && !flags.input) {
     fail(ErrorCode::invalid_input, "--column needs the table as --input");
   }
+  if (flags.text) check_text(*flags.text, "--text");
+  if (flags.context) check_text(*flags.context, "--context-text");
   flags.request.context = flags.context.value_or("");
   flags.request.words |= flags.request.word_boundary_correction;
   return flags;
@@ -138,6 +140,7 @@ void score(Arguments arguments) {
   };
   Runner runner(engine, json);
   if (batch) {
+    check_settings(engine, flags.request);
     if (!json) write_output(table_header(row_unit(flags), batch->other_columns()));
     runner.run(*batch, [&](const Entry& entry) {
       return make_job(entry.label, read_request(entry, flags.request));

@@ -63,6 +63,14 @@ bool offline() {
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
+/// A mistyped path, such as checkpoint/run2, has the form of a name on the hub.
+std::string note_on_path(const fs::path& name) {
+  std::error_code ignored;
+  if (!fs::is_directory(name.parent_path(), ignored) || fs::exists(name, ignored)) return "";
+  return concat("cannot find ", name.string(), ": the folder ", name.parent_path().string(),
+                " has no ", name.filename().string(), "\n  as a name on Hugging Face: ");
+}
+
 fs::path found(const fs::path& path) {
   say(Level::debug, "the model is at " + path.string());
   return path;
@@ -102,13 +110,14 @@ fs::path find_model(const std::string& name, const fs::path& models_dir, Parts n
     no_download_reason = "HF_HUB_OFFLINE is set; unset it to download the model";
   }
   if (!no_download_reason.empty()) {
-    fail(ErrorCode::bad_model, repository, " is not on this machine, and ", no_download_reason,
-         tried);
+    fail(ErrorCode::bad_model, note_on_path(name), repository, " is not on this machine, and ",
+         no_download_reason, tried);
   }
   try {
     hub::download(repository, models_dir / repository, needed);
   } catch (const std::runtime_error& error) {
-    fail(ErrorCode::bad_model, "cannot download ", repository, ": ", error.what(), tried);
+    fail(ErrorCode::bad_model, note_on_path(name), "cannot download ", repository, ": ",
+         error.what(), tried);
   }
   return found(models_dir / repository);
 }

@@ -1,6 +1,7 @@
 #include "common/npy_file.hpp"
 
 #include <bit>
+#include <fstream>
 
 #include "common/failure.hpp"
 
@@ -10,32 +11,31 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::string_view_literals;
 
+constexpr std::string_view magic = "\x93NUMPY";
+
 std::string header(std::size_t rows, std::size_t columns) {
   static_assert(std::endian::native == std::endian::little);
-  // The magic, version 1.0, and the length of the rest: 118 bytes, which aligns the data.
+  // Version 1.0, and the length of the rest: 118 bytes, which aligns the data.
   std::string text =
-      concat("\x93NUMPY\x01\x00\x76\x00"sv, "{'descr': '<f4', 'fortran_order': False, 'shape': (",
+      concat(magic, "\x01\x00\x76\x00"sv, "{'descr': '<f4', 'fortran_order': False, 'shape': (",
              rows, ", ", columns, "), }");
   text.resize(127, ' ');
   return text + '\n';
 }
 
-/// A rename would put a plain file in the place of a pipe, a device or a link.
-fs::path draft_for(const fs::path& path) {
-  const fs::file_status status = fs::symlink_status(path);
-  if (fs::exists(status) && !fs::is_regular_file(status)) return path;
-  return fs::path(path) += ".part";
+void check_replaceable(const fs::path& path) {
+  if (!fs::is_regular_file(path) || fs::is_empty(path)) return;
+  std::string start(magic.size(), '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  if (start != magic) {
+    fail(ErrorCode::invalid_input, path.string(),
+         " exists and is not a NumPy file; give another name, or remove it");
+  }
 }
 
 }  // namespace
 
-NpyFile::NpyFile(const fs::path& path)
-    : path_(path), draft_path_(draft_for(path)), draft_(draft_path_, OutputFile::Mode::replace) {}
-
-NpyFile::~NpyFile() {
-  std::error_code ignored;
-  if (draft_path_ != path_) fs::remove(draft_path_, ignored);
-}
+NpyFile::NpyFile(const fs::path& path) : draft_(path) { check_replaceable(path); }
 
 void NpyFile::add_row(std::span<const float> row, std::size_t total_rows) noexcept {
   if (failure_) return;
@@ -50,8 +50,7 @@ void NpyFile::add_row(std::span<const float> row, std::size_t total_rows) noexce
 void NpyFile::finish() {
   if (failure_) std::rethrow_exception(failure_);
   if (rows_ == 0) draft_.write(header(0, 0));
-  draft_.sync();
-  if (draft_path_ != path_) fs::rename(draft_path_, path_);
+  draft_.finish();
 }
 
 }  // namespace cli

@@ -96,6 +96,11 @@ gpt2::Engine load(const fs::path& folder, const EngineFlags& flags, int requests
   return engine;
 }
 
+void withdraw(gpt2::Engine& engine, gpt2::RequestId request) {
+  engine.cancel(request);
+  while (!engine.idle()) engine.step();
+}
+
 }  // namespace
 
 void log_message(gpt2::LogLevel level, std::string_view message) {
@@ -113,8 +118,12 @@ fs::path find_model(EngineFlags& flags) {
   if (flags.precision_given) return path;
   gpt2::Precision& precision = flags.options.precision;
   if (const auto held = take(gpt2::converted_precision(path)); held && held != precision) {
+    // A program whose default is f32 is one whose figures people publish.
+    const bool coarser = precision == gpt2::Precision::f32;
     precision = *held;
-    say(Level::info, concat("using ", name_of(precision), ", which the converted file holds"));
+    say(coarser ? Level::warning : Level::info,
+        concat("using ", name_of(precision), ", which the converted file holds",
+               coarser ? "; for exact scores, use the original model or convert it at f32" : ""));
   }
   return path;
 }
@@ -137,6 +146,19 @@ gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int r
   with_vocabulary(
       flags, [&](const EngineFlags& completed) { engine = load(folder, completed, requests); });
   return std::move(engine).value();
+}
+
+void check_settings(gpt2::Engine& engine, gpt2::Request request) {
+  request.prompt.clear();
+  request.tokens = {0};
+  // Each sample would have a last event to wait for, and only distinct ones have a limit.
+  if (!request.distinct) request.samples = 1;
+  withdraw(engine, take(engine.submit(std::move(request))));
+}
+
+void check_settings(gpt2::Engine& engine, gpt2::ScoreRequest request) {
+  request.text = std::string("a");
+  withdraw(engine, take(engine.submit_score(std::move(request))));
 }
 
 }  // namespace cli

@@ -23,4 +23,8 @@ void with_vocabulary(const EngineFlags& flags, const std::function<void(const En
 gpt2::Engine open_engine(const std::filesystem::path& folder, const EngineFlags& flags,
                          int requests);
 
+/// Fails if the idle engine refuses the request's settings, whatever its text. Computes nothing.
+void check_settings(gpt2::Engine& engine, gpt2::Request request);
+void check_settings(gpt2::Engine& engine, gpt2::ScoreRequest request);
+
 }  // namespace cli

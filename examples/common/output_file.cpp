@@ -8,8 +8,10 @@
 
 namespace cli {
 
-OutputFile::OutputFile(std::filesystem::path path, Mode mode)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), mode == Mode::append ? "ab" : "wb")) {
+OutputFile::OutputFile(const std::filesystem::path& path, Mode mode,
+                       const std::filesystem::path& name)
+    : name_(name.empty() ? path : name),
+      file_(std::fopen(path.c_str(), mode == Mode::append ? "ab" : "wb")) {
   if (file_ == nullptr) cannot_write();
 }
 
@@ -27,7 +29,7 @@ void OutputFile::sync() {
 
 void OutputFile::cannot_write() const {
   const std::string reason = last_system_error();
-  fail(ErrorCode::internal, "cannot write ", path_.string(), ": ", reason);
+  fail(ErrorCode::internal, "cannot write ", name_.string(), ": ", reason);
 }
 
 }  // namespace cli

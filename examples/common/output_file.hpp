@@ -11,7 +11,8 @@ class OutputFile {
  public:
   enum class Mode { replace, append };
 
-  OutputFile(std::filesystem::path path, Mode mode);
+  /// Failures give `name`, if there is one, in place of the path.
+  OutputFile(const std::filesystem::path& path, Mode mode, const std::filesystem::path& name = {});
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
@@ -23,7 +24,7 @@ class OutputFile {
  private:
   [[noreturn]] void cannot_write() const;
 
-  std::filesystem::path path_;
+  std::filesystem::path name_;
   std::FILE* file_;
 };
 

@@ -56,6 +56,12 @@ std::optional<Table::Record> Table::next(std::chrono::milliseconds patience) {
     if (header_again || all_empty(row.cells)) continue;
     try {
       check(row, lines);
+      if (may_be_several(row, lines)) {
+        const Subject subject(concat("line ", record.line_number));
+        say_once(Level::warning,
+                 "a quoted cell takes in a line that looks like a row; if its quote is part of the "
+                 "text, put the cell in quotes, and double its own");
+      }
       fill(record, std::move(row.cells));
     } catch (const Failure& failure) {
       record.fault = failure.what();
@@ -106,6 +112,21 @@ void Table::check(const Row& row, std::string_view lines) const {
     fail(ErrorCode::invalid_input, "the row has ", row.cells.size(), " cells, and the header ",
          header_.names.size(), "; put quotes around a cell that holds the delimiter");
   }
+}
+
+/// A stray quote at a cell's start, and another at a later cell's end, join the rows between them.
+bool Table::may_be_several(const Row& row, std::string_view lines) const {
+  const auto holds_delimiter_and_break = [&](const std::string& cell) {
+    return cell.find('\n') != std::string::npos &&
+           cell.find(header_.delimiter) != std::string::npos;
+  };
+  if (std::none_of(row.cells.begin(), row.cells.end(), holds_delimiter_and_break)) return false;
+  for (lines.remove_prefix(lines.find('\n') + 1); !lines.empty();) {
+    const std::string_view line = lines.substr(0, lines.find('\n') + 1);
+    if (first_row(line, header_.delimiter).cells.size() > other_columns_.size()) return true;
+    lines.remove_prefix(line.size());
+  }
+  return false;
 }
 
 void Table::fill(Record& record, std::vector<std::string> cells) const {

@@ -41,6 +41,7 @@ class Table {
   std::string take_lines(std::size_t size);
   TableHeader read_header(const std::string& column);
   void check(const Row& row, std::string_view lines) const;
+  bool may_be_several(const Row& row, std::string_view lines) const;
   void fill(Record& record, std::vector<std::string> cells) const;
 
   TextFile& file_;

@@ -113,7 +113,7 @@ void check_text(std::string_view line, std::string_view place) {
   }
 }
 
-std::string read_text(const std::string& path) {
+std::string read_whole_text(const std::string& path) {
   TextFile file(path);
   std::string text;
   while (!file.ended()) {
@@ -121,9 +121,15 @@ std::string read_text(const std::string& path) {
     check_interrupt();
     if (!line) continue;
     check_text(*line, concat(file.name(), ", line ", file.line_number()));
-    if (!text.empty()) text += '\n';
+    if (file.line_number() > 1) text += '\n';
     text += *line;
   }
+  return text;
+}
+
+std::string read_text(const std::string& path) {
+  std::string text = read_whole_text(path);
+  text.erase(0, text.find_first_not_of('\n'));
   while (text.ends_with('\n')) text.pop_back();
   return text;
 }

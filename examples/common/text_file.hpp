@@ -46,8 +46,10 @@ class TextFile {
 void check_text(std::string_view line);
 void check_text(std::string_view line, std::string_view place);
 
-/// A whole file as one text. Empty lines at its start and end, and so its last newline, are left
-/// out: editors add them unasked.
+/// A whole file as one text, less its last newline.
+std::string read_whole_text(const std::string& path);
+
+/// The same without the empty lines at its start and end: editors add them unasked.
 std::string read_text(const std::string& path);
 
 }  // namespace cli

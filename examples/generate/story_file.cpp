@@ -1,9 +1,10 @@
 #include "generate/story_file.hpp"
 
-#include <unistd.h>
+#include <fstream>
+#include <sstream>
 
+#include "common/draft_file.hpp"
 #include "common/failure.hpp"
-#include "common/output_file.hpp"
 #include "common/text_file.hpp"
 
 namespace cli {
@@ -18,21 +19,11 @@ fs::path free_name() {
   }
 }
 
-/// Written beside the file and then renamed, so that a full disk leaves the old version.
-void replace_file(const fs::path& path, const std::string& text) {
-  const fs::path target = fs::weakly_canonical(path);  // A link stays a link.
-  const fs::path draft = concat(target.string(), '.', getpid(), ".part");
-  try {
-    OutputFile file(draft, OutputFile::Mode::replace);
-    if (fs::exists(target)) fs::permissions(draft, fs::status(target).permissions());
-    file.write(text + '\n');
-    file.sync();
-    fs::rename(draft, target);
-  } catch (const std::runtime_error&) {
-    std::error_code ignored;
-    fs::remove(draft, ignored);
-    throw;
-  }
+/// Unlike `Input`, it works after Ctrl-C.
+std::string bytes_of(const fs::path& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return bytes.str();
 }
 
 }  // namespace
@@ -41,7 +32,9 @@ StoryFile::StoryFile(const std::optional<std::string>& path) : path_(path.value_
   if (path_ == "-" || (fs::exists(path_) && !fs::is_regular_file(path_))) {
     fail(ErrorCode::invalid_input, "--story must name an ordinary file, which ", *path, " is not");
   }
-  if (fs::exists(path_)) text_ = read_text(path_.string());
+  if (path_.empty() || !fs::exists(place_to_write(path_))) return;
+  bytes_ = bytes_of(path_);
+  text_ = read_whole_text(path_.string());
 }
 
 void StoryFile::save(const std::string& text) {
@@ -52,9 +45,16 @@ void StoryFile::save_as(const fs::path& path, const std::string& text) {
   if (path != path_ && fs::exists(path)) {
     fail(ErrorCode::invalid_input, path.string(), " exists already");
   }
-  replace_file(path, text);
+  DraftFile file(path);
+  file.write(text + '\n');
+  if (fs::exists(path) && bytes_of(path) != bytes_) {
+    fail(ErrorCode::invalid_input, path.string(),
+         " was changed by another program, and is left as it is");
+  }
+  file.finish();
   path_ = path;
   text_ = text;
+  bytes_ = text + '\n';
 }
 
 }  // namespace cli

@@ -14,7 +14,7 @@ class StoryFile {
 
   /// Does nothing if the file has this text already.
   void save(const std::string& text);
-  /// Goes on in a new file. Refuses to replace another.
+  /// Goes on in a new file. Refuses to replace another, or one that was edited meanwhile.
   void save_as(const std::filesystem::path& path, const std::string& text);
 
   /// What the file holds.
@@ -24,6 +24,7 @@ class StoryFile {
  private:
   std::filesystem::path path_;
   std::string text_;
+  std::string bytes_;  ///< As last read or written.
 };
 
 }  // namespace cli

@@ -44,6 +44,23 @@ std::string ending_of(const std::string& story) {
   return "…" + story.substr(start);
 }
 
+/// The engine writes U+FFFD for bytes that make no character, as where a turn ends within one.
+std::string whole_characters(std::string_view text) {
+  constexpr std::string_view replacement = "\xEF\xBF\xBD";
+  std::string whole(text);
+  for (std::size_t at = whole.find(replacement); at != std::string::npos;
+       at = whole.find(replacement, at)) {
+    whole.erase(at, replacement.size());
+  }
+  return whole;
+}
+
+struct Passage {
+  std::string text;
+  std::vector<gpt2::Token> tokens;
+  gpt2::Event last;
+};
+
 class WritingLoop {
  public:
   WritingLoop(gpt2::Engine& engine, gpt2::Request request, StoryFile& file)
@@ -54,7 +71,6 @@ class WritingLoop {
 
   void run() {
     const std::string opening = std::exchange(request_.prompt, {});
-    check_settings();
     say(Level::info, trimmed(help));
     if (!opening.empty()) {
       take_turn(opening);
@@ -87,14 +103,6 @@ class WritingLoop {
   }
 
  private:
-  /// A setting that is out of range is refused before anything is typed.
-  void check_settings() {
-    gpt2::Request trial = request_;
-    trial.tokens = {0};
-    engine_.cancel(take(engine_.submit(trial)));
-    while (!engine_.idle()) engine_.step();
-  }
-
   void obey(std::string_view line) {
     const std::string_view command = line.substr(0, line.find(' '));
     if (command == "/save") {
@@ -131,29 +139,42 @@ class WritingLoop {
   }
 
   void continue_story() {
-    request_.tokens = story_.tokens();
-    const gpt2::RequestId id = take(engine_.submit(request_));
+    gpt2::Request request = request_;
+    request.tokens = story_.tokens();
     request_.seed = request_.seed.value_or(0) + 1;  // Or a retry would draw the same text.
     write_output(ending_of(story_.text()));
 
-    std::string text;
-    std::vector<gpt2::Token> tokens;
-    gpt2::Event last;
-    while (!last.finish) {
-      if (take_interrupt()) engine_.cancel(id);
-      for (const gpt2::Event& event : engine_.step(std::chrono::milliseconds(20))) {
-        write_output(event.text);
-        text += event.text;
-        if (event.token) tokens.push_back(*event.token);
-        last = event;
-      }
+    // A turn that is too short for its first character gets longer, or the story would be stuck.
+    constexpr int most_tokens_in_character = 4;
+    Passage passage = write_passage(request);
+    while (passage.text.empty() && passage.last.finish == gpt2::Finish::length &&
+           request.max_tokens > 0 && request.max_tokens < most_tokens_in_character) {
+      ++request.max_tokens;
+      passage = write_passage(request);
     }
     write_output("\n");
+    const auto& [text, tokens, last] = passage;
     story_.add_generated(text, tokens, tokens.empty() ? 0 : last.healed_tokens);
     wrote_nothing_ = text.empty();
     save();
     take_interrupt();  // One that came too late to stop the model must not end the program.
     report(last);
+  }
+
+  Passage write_passage(const gpt2::Request& request) {
+    const gpt2::RequestId id = take(engine_.submit(request));
+    Passage passage;
+    while (!passage.last.finish) {
+      if (take_interrupt()) engine_.cancel(id);
+      for (const gpt2::Event& event : engine_.step(std::chrono::milliseconds(20))) {
+        const std::string text = whole_characters(event.text);
+        write_output(text);
+        passage.text += text;
+        if (event.token) passage.tokens.push_back(*event.token);
+        passage.last = event;
+      }
+    }
+    return passage;
   }
 
   static void report(const gpt2::Event& last) {

@@ -97,3 +97,10 @@ class Controls(ProgramTest):
         ):
             with self.subTest(flags):
                 self.assertRegex(self.call("generate", *flags, status=2).stderr, re.escape(message))
+
+    def test_a_wrong_flag_stops_a_batch_before_its_first_line(self) -> None:
+        for program, flag, key in (("generate", "top-p", "prompt"), ("score", "stride", "text")):
+            lines = f'{{"{key}": "a"}}\n'.encode() * 3
+            flags = ("--input", "-", "--json", f"--{flag}", 999)
+            outcome = self.call(program, *flags, stdin=lines, status=2)
+            self.assertEqual((outcome.stdout, outcome.stderr.count("999")), (b"", 1))

@@ -174,6 +174,14 @@ class Download(ProgramTest):
                 self.assertIn(cause, self.generate(status=3).stderr)
                 self.assertFalse((self.folder / "models").exists())
 
+    def test_a_folder_with_the_owner_s_name_matters_only_if_the_download_fails(self) -> None:
+        for folder in ("someone", "models/someone"):
+            (self.folder / folder).mkdir(parents=True)
+        self.generate()
+        self.model = "someone/other"
+        first_line = self.generate(status=3).stderr.splitlines()[0]
+        self.assertIn("the folder someone has no other", first_line)
+
     def test_a_web_page_in_place_of_the_weights_is_not_kept(self) -> None:
         self.hub.storage.spoil = lambda _, __: Reply(body=b"\n<!DOCTYPE html><p>Blocked")
         self.assertIn("web page", self.generate(status=3).stderr)

@@ -65,6 +65,13 @@ class FindModel(ProgramTest):
             self.assertIn(f"tried {self.model}, models/{self.model}", stderr)
             self.assertNotIn("HF_HUB_OFFLINE", stderr)
 
+    def test_a_mistyped_path_is_reported_as_one_before_it_is_as_a_name(self) -> None:
+        self.model = "checkpoint/run2"
+        self.assertNotIn("the folder", self.call("generate", status=3).stderr)
+        self.place("checkpoint/run1")
+        first_line = self.call("generate", status=3).stderr.splitlines()[0]
+        self.assertIn("the folder checkpoint has no run2", first_line)
+
     def test_the_user_s_own_broken_folder_is_reported_and_not_replaced(self) -> None:
         (self.place("models/someone/tiny") / "model.safetensors").unlink()
         self.model = "someone/tiny"

@@ -155,14 +155,46 @@ class Interactive(ProgramTest):
         self.assertRegex(self.story("story-2.txt"), "^Once")
 
     def test_a_story_that_cannot_be_saved_is_printed_or_saved_elsewhere(self) -> None:
-        flags = ("--story", "missing/a.txt", "--prompt", "Once" * 20)
-        self.assertIn("/save FILE", self.begin(*flags))
+        def lose_the_folder() -> None:
+            (self.folder / "gone").mkdir()
+            self.begin("--story", "gone/a.txt")
+            (self.folder / "gone").rmdir()
+            self.assertIn("/save FILE", self.enter("Once" * 20))
+
+        lose_the_folder()
         shown = self.leave(status=1)
-        self.begin(*flags)
+        lose_the_folder()
         self.enter("/save my story.txt")
         self.leave()
         self.assertRegex(self.story("my story.txt"), "^(Once){20}[aht]{20}$")
         self.assertIn(self.story("my story.txt"), shown)
+
+    def test_another_program_s_edit_is_never_replaced(self) -> None:
+        for name, flags in (("old.txt", ("--prompt", "Once")), ("new.txt", ())):
+            self.begin("--story", name, *flags)
+            self.write(name, b"Edited")
+            self.assertRegex(self.enter("more"), "changed by another program.*/save FILE")
+            self.enter(f"/save kept-{name}")
+            self.leave()
+            self.assertEqual(self.story(name), "Edited")
+            self.assertRegex(self.story(f"kept-{name}"), "more[aht]{20}$")
+
+    def test_a_resumed_story_keeps_the_breaks_at_its_ends(self) -> None:
+        self.write("a.txt", b"\n\nOne\n\n\n")
+        self.begin("--story", "a.txt")
+        self.enter("Two")
+        self.assertRegex(self.story("a.txt"), r"\A\n\nOne\n\nTwo[aht]{20}\Z")
+
+    def test_a_character_that_a_turn_cuts_off_comes_whole_in_the_next(self) -> None:
+        # The model writes these three bytes in order, a token for each.
+        tokens = self.call("tokenize", "--text", "aé").record
+        self.sampling = [f"--logit-bias={t}={3000 - 1000 * n}" for n, t in enumerate(tokens)]
+        self.sampling += ["--temperature=0", "--no-repeat-ngram=1", "--prompt=~"]
+        for most in (1, 2):
+            self.begin("--max-tokens", most, "--story", f"{most}.txt")
+            self.assertEqual(self.story(f"{most}.txt"), "~a")
+            self.enter("")
+            self.assertEqual(self.story(f"{most}.txt"), "~aé")
 
     def test_a_misspelt_command_is_not_added_and_an_empty_story_leaves_no_file(self) -> None:
         self.begin()
@@ -172,7 +204,13 @@ class Interactive(ProgramTest):
         self.assertEqual(list(self.folder.iterdir()), [])
 
     def test_wrong_flags_are_refused_before_anything_is_typed(self) -> None:
-        for flags in (("--json",), ("--samples", 2), ("--min-p", 2), ("--story", ".")):
+        for flags in (
+            ("--json",),
+            ("--samples", 2),
+            ("--min-p", 2),
+            ("--story", "."),
+            ("--story", "missing/a.txt"),
+        ):
             with self.subTest(flags):
                 self.launch(*flags)
                 self.assertNotIn(PROMPT, self.leave("", status=2))

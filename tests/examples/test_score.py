@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import ast
 import math
+import os
 import struct
 
 from harness import CONTEXT, END_OF_TEXT, VOCABULARY, ProgramTest, json_lines, without
@@ -49,10 +50,49 @@ class Score(ProgramTest):
         self.assertEqual(len(read_npy((self.folder / "a.npy").read_bytes())), len(tokens) + 1)
 
     def test_a_failed_run_leaves_an_older_logits_file_as_it_was(self) -> None:
-        self.write("a.npy", b"older")
+        older = b"\x93NUMPY older"
+        self.write("a.npy", older)
         self.call("score", "--text", "~" * (CONTEXT + 1), "--logits", "a.npy", status=2)
         self.call("score", "--input", "-", "--logits", "a.npy", stdin=b"one\ntwo\n", status=2)
-        self.assertEqual([path.read_bytes() for path in self.folder.iterdir()], [b"older"])
+        self.assertEqual([path.read_bytes() for path in self.folder.iterdir()], [older])
+
+    def test_logits_replace_only_an_empty_file_or_one_of_numpy_s(self) -> None:
+        path = self.write("page.txt", b"Words")
+        outcome = self.call("score", "--file", path, "--logits", path, status=2)
+        self.assertIn("page.txt exists and is not a NumPy file", outcome.stderr)
+        self.assertEqual([path.read_bytes() for path in self.folder.iterdir()], [b"Words"])
+        self.write("a.npy", b"")
+        for text in ("~", "~~"):
+            self.call("score", "--text", text, "--logits", "a.npy")
+            self.assertEqual(len(read_npy((self.folder / "a.npy").read_bytes())), len(text))
+
+    def test_logits_go_through_a_link_and_only_when_they_are_whole(self) -> None:
+        link, target = self.folder / "link.npy", self.folder / "a.npy"
+        link.symlink_to("a.npy")
+        self.call("score", "--text", "~~", "--logits", link)
+        self.model = "missing"
+        self.call("score", "--text", "~", "--logits", link, status=3)
+        self.assertTrue(link.is_symlink())
+        self.assertEqual(len(read_npy(target.read_bytes())), 2)
+
+    def test_logits_may_go_to_a_pipe(self) -> None:
+        output = self.call("score", "--text", "~", "--logits", "/dev/stdout").stdout
+        self.assertIn(b"\x93NUMPY", output)
+
+    def test_a_missing_folder_for_logits_is_a_wrong_flag(self) -> None:
+        outcome = self.call("score", "--text", TEXT, "--logits", "missing/a.npy", status=2)
+        self.assertIn("cannot write missing/a.npy: there is no folder", outcome.stderr)
+
+    def test_a_flag_s_text_must_be_utf_8(self) -> None:
+        latin_1 = os.fsdecode(b"caf\xe9")
+        for flags in (("--text", latin_1), ("--context-text", latin_1, "--text", TEXT)):
+            outcome = self.call("score", *flags, status=2)
+            self.assertIn(f"{flags[0]}: this is not UTF-8", outcome.stderr)
+
+    def test_a_precision_below_the_default_earns_a_warning(self) -> None:
+        self.call("convert", "--precision", "int8", "--output", "small")
+        self.model = "small"
+        self.assertIn("warning: using int8", self.call("score", "--text", TEXT).stderr)
 
     def test_each_way_to_give_a_text_scores_the_same(self) -> None:
         expected = self.call("score", "--text", TEXT, "--json").record

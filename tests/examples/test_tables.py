@@ -114,6 +114,17 @@ class Tables(ProgramTest):
             self.assertRegex(record["error"]["message"], cause)
         self.assertEqual([r["text"] for r in records if "text" in r], ["a\nb", "fine", ""])
 
+    def test_stray_quotes_that_join_rows_earn_a_warning(self) -> None:
+        for content, warned in (
+            ('n\tsentence\n3\t"Stop\n4\tShe said no"\n', True),
+            ('sentence\tn\n"Stop\t3\nShe said no"\t4\n', True),
+            ('sentence\tn\n"Two\nlines"\t4\n', False),
+            (saved(ROWS), False),
+        ):
+            outcome = self.call("score", "--input", "-", *COLUMN, stdin=content.encode())
+            self.assertEqual("line 2: a quoted cell" in outcome.stderr, warned, content)
+            self.assertEqual("looks like a row" in outcome.stderr, warned, content)
+
     def test_a_row_is_answered_while_the_pipe_is_still_open(self) -> None:
         process = self.start("score", "--input", "-", "--json", *COLUMN, bufsize=0)
         assert process.stdin
