@@ -1,4 +1,4 @@
-// Reads what make_fixtures.py recorded.
+// Reads what make_controls_fixtures.py recorded.
 #pragma once
 
 #include <iterator>

@@ -2,7 +2,7 @@
 
 With torch, transformers, pandas and wordsprobability 0.17 installed:
 
-    python tests/controls/make_fixtures.py models/openai-community/gpt2 $GPT2_TEST_DATA
+    python tests/controls/make_controls_fixtures.py models/openai-community/gpt2 $GPT2_TEST_DATA
 """
 
 import argparse
