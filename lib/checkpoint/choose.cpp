@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "base/cursor.hpp"
@@ -15,6 +16,11 @@ namespace {
 
 constexpr std::string_view index_suffix = ".index";
 constexpr std::size_t npos = std::string_view::npos;
+
+/// TensorFlow's steps come after these.
+constexpr std::array<std::string_view, 5> search_order = {
+    "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
+    "pytorch_model.bin.index.json", "ckpt.pt"};
 
 bool may_hold_weights(std::string_view file) {
   // What transformers' Trainer leaves beside a model.
@@ -102,6 +108,13 @@ std::optional<Choice> choose_step(const Folder& folder) {
                 fmt::format("using {}, the highest step in {}{}", highest, folder.name(), aside)};
 }
 
+std::optional<Choice> search(const Folder& folder, std::span<const std::string_view> files) {
+  for (const std::string_view file : files) {
+    if (folder.find(file)) return Choice{std::string(file)};
+  }
+  return choose_step(folder);
+}
+
 [[noreturn]] void explain_missing_weights(const Folder& folder) {
   std::string other;
   folder.list([&](std::string_view file) {
@@ -137,12 +150,14 @@ Choice choose_weights(const Location& location) {
   if (!location.file.empty()) {
     if (std::string file = weights_named(folder, location.file); !file.empty()) return {file};
   }
-  for (const char* file : {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
-                           "pytorch_model.bin.index.json", "ckpt.pt"}) {
-    if (folder.find(file)) return {file};
-  }
-  if (auto step = choose_step(folder)) return *std::move(step);
+  if (auto choice = search(folder, search_order)) return *std::move(choice);
   explain_missing_weights(folder);
+}
+
+std::string weights_hidden_by(std::string_view file, const Folder& folder) {
+  const auto* const place = std::ranges::find(search_order, file);
+  if (place == search_order.end()) return {};
+  return search(folder, {place + 1, search_order.end()}).value_or(Choice{}).file;
 }
 
 }  // namespace gpt2::checkpoint

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "base/source.hpp"
 
@@ -14,5 +15,8 @@ struct Choice {
 
 /// Fails where there are no weights, saying what is there instead.
 Choice choose_weights(const Location& location);
+
+/// The weights that a search of the folder would no longer reach if it had `file`. Empty for none.
+std::string weights_hidden_by(std::string_view file, const Folder& folder);
 
 }  // namespace gpt2::checkpoint

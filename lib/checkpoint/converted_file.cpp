@@ -11,6 +11,7 @@
 #include "base/json.hpp"
 #include "base/precision.hpp"
 #include "checkpoint/converted_format.hpp"
+#include "checkpoint/format.hpp"
 #include "checkpoint/safetensors.hpp"
 #include "gpt2/version.hpp"
 
@@ -40,6 +41,19 @@ class Slice final : public Source {
   std::uint64_t size_;
 };
 
+bool has_signature(const Source& source) {
+  constexpr std::size_t size = converted::signature.size();
+  return source.size() >= length_bytes + size &&
+         Cursor(source, length_bytes).text(size) == converted::signature;
+}
+
+[[noreturn]] void fail_rewritten(const Source& source) {
+  fail(ErrorCode::bad_model,
+       "{} was a converted file, but another tool has rewritten it; convert the original model "
+       "again",
+       source.name());
+}
+
 }  // namespace
 
 class ConvertedFile::Whole final : public Source {
@@ -57,9 +71,22 @@ class ConvertedFile::Whole final : public Source {
 };
 
 bool is_converted(const Source& source) {
-  constexpr std::size_t size = converted::signature.size();
-  return source.size() >= length_bytes + size &&
-         Cursor(source, length_bytes).text(size) == converted::signature;
+  // This tells even a file that is cut off within its header.
+  if (has_signature(source)) return true;
+  if (format_of(source) != Format::safetensors) return false;
+  const std::uint64_t header_bytes = Cursor(source).number(length_bytes);
+  if (header_bytes > std::min(max_header_bytes, source.size() - length_bytes)) return false;
+
+  const std::string config = std::string(converted::file_prefix).append("config.json");
+  bool found = false;
+  json::walk(source, length_bytes, header_bytes, [&](json::Path path, const json::Value& value) {
+    if (path.size() != 2) return;
+    const bool named = path[0].key == "__metadata__" && path[1].key == "format" &&
+                       value == json::Value(converted::format);
+    // Some tools drop the metadata.
+    found = found || named || path[0].key == config;
+  });
+  return found;
 }
 
 std::shared_ptr<const ConvertedFile> ConvertedFile::open(const Location& location) {
@@ -98,20 +125,24 @@ void ConvertedFile::read_metadata() {
          "update libgpt2, or convert the model again with this one",
          name(), format_version, version, converted::version);
   }
+  if (!has_signature(*file_)) fail_rewritten(*file_);
   if (format_version < 1 || !precision) damaged("it names no version or no precision");
   precision_ = *precision;
 }
 
 void ConvertedFile::read_checksums() {
+  // A tool that keeps the signature still has its own order for the tensors, or drops or adds some.
+  const auto table = std::ranges::find(tensors_, converted::checksums, &Tensor::name);
   const std::vector<std::int64_t> one_for_each = {std::ssize(tensors_)};
-  if (tensors_.empty() || tensors_[0].name != converted::checksums ||
-      tensors_[0].type != Type::u32 || tensors_[0].shape != one_for_each) {
-    damaged("it has no checksums");
-  }
+  if (table == tensors_.end() || table->type != Type::u32) damaged("it has no checksums");
+  if (table != tensors_.begin() || table->shape != one_for_each) fail_rewritten(*file_);
   checksums_.resize(tensors_.size());
   file_->read(tensors_[0].offset, std::as_writable_bytes(std::span(checksums_)));
   if (crc_of(0, tensors_[0].offset) != checksums_[0]) {
-    damaged("its header does not match its checksum");
+    fail(ErrorCode::bad_model,
+         "{} is damaged, or another tool has rewritten it: its header does not match its checksum; "
+         "copy it again, or convert the original model again",
+         name());
   }
 
   std::uint64_t end = tensors_[0].offset;

@@ -12,7 +12,7 @@
 
 namespace gpt2::checkpoint {
 
-/// By its first bytes alone.
+/// Also if another tool has saved it again since, in which case it does not open.
 bool is_converted(const Source& source);
 
 class ConvertedFile final : public Folder {

@@ -6,6 +6,7 @@
 
 namespace gpt2::checkpoint::converted {
 
+inline constexpr std::string_view format = "libgpt2";
 inline constexpr int version = 1;
 
 /// How the header starts, in every version.

@@ -12,8 +12,6 @@
 namespace gpt2::checkpoint {
 namespace {
 
-constexpr std::uint64_t max_header_bytes = 16 << 20;
-
 /// In the order of `Type`.
 constexpr std::array<std::string_view, std::size_t(Type::other)> type_names = {
     "F32", "F16", "BF16", "I8", "U8", "I32", "U32"};

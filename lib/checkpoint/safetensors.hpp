@@ -7,6 +7,8 @@
 
 namespace gpt2::checkpoint {
 
+inline constexpr std::uint64_t max_header_bytes = 16 << 20;
+
 /// Reads the header. Each tensor is known to lie within the source.
 std::vector<Tensor> read_safetensors(const Source& source);
 

@@ -7,11 +7,13 @@
 #include "base/files.hpp"
 #include "base/float_mode.hpp"
 #include "base/log.hpp"
+#include "checkpoint/choose.hpp"
 #include "checkpoint/converted_file.hpp"
 #include "checkpoint/converted_format.hpp"
 #include "convert/parts.hpp"
 #include "model/model.hpp"
 #include "text/bpe_table.hpp"
+#include "text/characters.hpp"
 
 namespace gpt2 {
 namespace converter {
@@ -83,6 +85,19 @@ void check_replaceable(const fs::path& output, const model::Model& model, const 
        output.string());
 }
 
+void check_hides_nothing(const fs::path& output) {
+  const fs::path folder = output.has_parent_path() ? output.parent_path() : ".";
+  std::error_code ignored;
+  if (!fs::is_directory(folder, ignored)) return;
+  const std::string hidden =
+      checkpoint::weights_hidden_by(output.filename().string(), *open_folder(folder));
+  if (hidden.empty()) return;
+  fail(ErrorCode::invalid_input,
+       "{} would hide {}, since a folder is searched for that name first; give another output, "
+       "such as {}",
+       output.string(), (folder / hidden).string(), (folder / "converted.safetensors").string());
+}
+
 std::string tensor_name(std::string_view file) {
   return std::string(checkpoint::converted::file_prefix).append(file);
 }
@@ -100,12 +115,15 @@ void copy_file(std::string_view file, const Source& source, Writer& writer) {
   }
 }
 
-std::uint64_t write_file(const model::Model& model, const fs::path& output, Precision precision,
+/// `files` are those that `codec` was read from.
+std::uint64_t write_file(const model::Model& model, const text::Codec& codec, Files files,
+                         const fs::path& output, Precision precision,
                          const std::function<void(double)>& progress) {
-  Files files;
   std::map<std::string_view, std::string> texts = {{"config.json", config_json(model.config)}};
-  std::string table = model.load_codec(Recorder(*model.vocabulary_folder, files))->bpe_table();
-  if (!table.empty()) {
+  if (codec.is_characters()) {
+    texts[text::character_table_name] = text::character_table(codec);
+    files.clear();
+  } else if (std::string table = codec.bpe_table(); !table.empty()) {
     texts[text::bpe_table_name] = std::move(table);
     files.clear();
   }
@@ -143,11 +161,12 @@ std::uint64_t convert(const fs::path& path, const fs::path& output, const Option
                                              : model::find_vocabulary(locate(options.tokenizer)));
   if (model.converted) model.converted->require(options.precision);
   check_replaceable(output, model, options);
+  check_hides_nothing(output);
+  Files files;
+  const auto codec = model.load_codec(Recorder(*model.vocabulary_folder, files));
   const Log log(options.on_log);
-  mode.as_host([&] {
-    for (const std::string& notice : model.notices) log(LogLevel::info, "{}", notice);
-  });
-  return write_file(model, output, options.precision, progress);
+  mode.as_host([&] { model.give_notices(*codec, log); });
+  return write_file(model, *codec, std::move(files), output, options.precision, progress);
 }
 
 }  // namespace

@@ -6,9 +6,6 @@
 namespace gpt2::engine {
 namespace {
 
-/// Vocabularies are padded to a round number. A larger gap is more likely a mix-up.
-constexpr int usual_padding = 1024;
-
 Language read_language(const Blueprint& blueprint) {
   const model::Config& config = blueprint.model.config;
   const std::shared_ptr<const text::Codec> codec =
@@ -28,7 +25,7 @@ Language read_language(const Blueprint& blueprint) {
 void give_notices(const Blueprint& blueprint, const Language& language, const Options& options,
                   const Log& log) {
   const model::Capacity& capacity = blueprint.capacity;
-  for (const std::string& notice : blueprint.model.notices) log(LogLevel::info, "{}", notice);
+  blueprint.model.give_notices(*language.codec, log);
   if (options.device == Device::automatic) {
     log(LogLevel::info, "using the CPU: this build of libgpt2 has no CUDA back end");
   }
@@ -39,11 +36,6 @@ void give_notices(const Blueprint& blueprint, const Language& language, const Op
   if (capacity.pages < capacity.sequences * divide_up(capacity.context, model::page_positions)) {
     log(LogLevel::info, "the memory holds {} tokens at once; requests beyond that wait their turn",
         capacity.pages * model::page_positions);
-  }
-  if (language.codec->size() + usual_padding < language.vocabulary) {
-    log(LogLevel::warning,
-        "the vocabulary in {} has {} tokens, and the model {}; check that they belong together",
-        blueprint.model.vocabulary_folder->name(), language.codec->size(), language.vocabulary);
   }
   log(LogLevel::debug, "batches of up to {} rows, {} of them with logits; {} cache pages",
       capacity.rows, capacity.logit_rows, capacity.pages);

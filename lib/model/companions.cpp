@@ -13,21 +13,17 @@ namespace {
 
 using checkpoint::Origin;
 
-constexpr int standard_vocabulary = 50257;
-/// nanoGPT rounds it up to a multiple of 64.
-constexpr int padded_vocabulary = 50304;
-
 bool same_sizes(const ModelShape& a, const ModelShape& b) {
   return a.layers == b.layers && a.width == b.width && a.vocabulary == b.vocabulary &&
          a.positions == b.positions;
 }
 
-bool has_hparams_for(const Folder& folder, const ModelShape& shape) {
+std::optional<Config> sound_hparams(const Folder& folder) {
   try {
     const auto file = folder.find("hparams.json");
-    return file && same_sizes(read_hparams(*file).shape, shape);
+    return file ? std::optional(read_hparams(*file)) : std::nullopt;
   } catch (const Failure&) {
-    return false;  // Another model's fault is not this one's.
+    return std::nullopt;  // Another model's fault is not this one's.
   }
 }
 
@@ -44,18 +40,29 @@ std::optional<int> published_heads(const ModelShape& shape) {
 }  // namespace
 
 /// A fine-tuning run in checkpoint/NAME/ leaves its companions in models/SIZE/, and does not record
-/// which. Of those that fit, the first by name is taken, which puts OpenAI's own first.
-std::shared_ptr<const Folder> Companions::base_model() const {
+/// which. These are the ones that fit, by name, which puts OpenAI's own first.
+std::vector<Companions::BaseModel> Companions::base_models() const {
   const auto models = folder_->relative("../../models");
-  if (!models) return nullptr;
+  if (!models) return {};
   const ModelShape shape = shape_of(checkpoint_);
-  std::shared_ptr<const Folder> first;
+  const std::optional<Config> own = sound_hparams(*folder_);
+  std::vector<BaseModel> bases;
   models->list([&](std::string_view name) {
     auto model = models->relative(name);
-    if (!model || (first && first->name() < model->name())) return;
-    if (has_hparams_for(*model, shape)) first = std::move(model);
+    auto config = model ? sound_hparams(*model) : std::nullopt;
+    if (!config || !same_sizes(config->shape, shape)) return;
+    if (own && own->shape.heads != config->shape.heads) return;
+    bases.push_back({std::move(model), *std::move(config)});
   });
-  return first;
+  std::ranges::sort(bases, {}, [](const BaseModel& base) { return base.folder->name(); });
+  return bases;
+}
+
+std::shared_ptr<const Folder> Companions::base_vocabulary() const {
+  for (const BaseModel& base : base_models()) {
+    if (text::has_vocabulary(*base.folder)) return base.folder;
+  }
+  return nullptr;
 }
 
 /// nanoGPT keeps a vocabulary of characters in data/DATASET/, beside the folder of its runs.
@@ -77,9 +84,23 @@ Config Companions::config() const {
   }
   if (!tensorflow || folder_->find("config.json")) return read_config(*folder_);
 
-  if (const auto base = base_model()) {
-    notices_.push_back(fmt::format("using the hparams.json in {}", base->name()));
-    if (const auto file = base->find("hparams.json")) return read_hparams(*file);
+  if (const std::vector<BaseModel> bases = base_models(); !bases.empty()) {
+    const BaseModel& first = bases.front();
+    bool agree = true;
+    std::string choices;
+    for (const auto& [folder, config] : bases) {
+      agree = agree && config.shape.heads == first.config.shape.heads;
+      choices += fmt::format("{}{} in {}", choices.empty() ? "" : ", ", config.shape.heads,
+                             folder->name());
+    }
+    if (!agree) {
+      fail(ErrorCode::bad_model,
+           "{} has no hparams.json, and the models that fit it disagree on n_head: {}; copy the "
+           "hparams.json of the one that it was trained from beside the checkpoint",
+           folder_->name(), choices);
+    }
+    notices_.push_back(fmt::format("using the hparams.json in {}", first.folder->name()));
+    return first.config;
   }
   Config config{.name = "OpenAI's hparams.json", .shape = shape_of(checkpoint_)};
   const std::optional<int> heads = published_heads(config.shape);
@@ -99,14 +120,14 @@ Config Companions::config() const {
 
 std::shared_ptr<const Folder> Companions::vocabulary() const {
   if (text::has_vocabulary(*folder_)) return folder_;
-  auto other = checkpoint_.origin == Origin::tensorflow ? base_model() : dataset();
+  auto other = checkpoint_.origin == Origin::tensorflow ? base_vocabulary() : dataset();
   if (other && text::has_vocabulary(*other)) {
     notices_.push_back(fmt::format("using the vocabulary in {}", other->name()));
     return other;
   }
 
   const int size = shape_of(checkpoint_).vocabulary;
-  if (size == standard_vocabulary || size == padded_vocabulary) {
+  if (is_gpt2_vocabulary(size)) {
     fail(ErrorCode::no_vocabulary,
          "{} has no tokenizer, and the model has as many tokens as GPT-2; copy GPT-2's vocab.json "
          "and merges.txt there, or name their folder as the tokenizer",

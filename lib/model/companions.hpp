@@ -11,6 +11,13 @@
 
 namespace gpt2::model {
 
+/// nanoGPT's default: GPT-2's size, rounded up to a multiple of 64.
+inline constexpr int padded_gpt2_vocabulary = 50304;
+
+constexpr bool is_gpt2_vocabulary(int size) {
+  return size == 50257 || size == padded_gpt2_vocabulary;
+}
+
 class Companions {
  public:
   /// What is taken from another folder, or assumed, is told in `notices`.
@@ -25,7 +32,13 @@ class Companions {
   std::shared_ptr<const Folder> vocabulary() const;
 
  private:
-  std::shared_ptr<const Folder> base_model() const;
+  struct BaseModel {
+    std::shared_ptr<const Folder> folder;
+    Config config;
+  };
+
+  std::vector<BaseModel> base_models() const;
+  std::shared_ptr<const Folder> base_vocabulary() const;
   std::shared_ptr<const Folder> dataset() const;
 
   std::shared_ptr<const Folder> folder_;

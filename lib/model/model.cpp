@@ -1,13 +1,33 @@
 #include "model/model.hpp"
 
+#include <filesystem>
+
 #include "base/failure.hpp"
 #include "base/files.hpp"
 #include "base/host_files.hpp"
+#include "base/units.hpp"
 #include "model/companions.hpp"
 #include "text/codec.hpp"
 
 namespace gpt2 {
 namespace model {
+namespace {
+
+/// Vocabularies are padded to a round number. A larger gap is more likely a mix-up.
+constexpr int usual_padding = 1024;
+
+/// nanoGPT gives a model as many tokens as its data has characters, that padded, or its default.
+bool fits_characters(int vocabulary, int characters) {
+  return vocabulary == characters || vocabulary == round_up(characters, 64) ||
+         vocabulary == padded_gpt2_vocabulary;
+}
+
+bool same_place(const Folder& a, const Folder& b) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(a.name(), b.name(), ignored);
+}
+
+}  // namespace
 
 Model::Model(const Location& location, std::shared_ptr<const Folder> vocabulary)
     : converted(checkpoint::ConvertedFile::open(location)),
@@ -20,19 +40,41 @@ Model::Model(const Location& location, std::shared_ptr<const Folder> vocabulary)
 
   const Companions companions(folder, checkpoint, notices);
   config = companions.config();
+  if (config.tied_head && has_own_head(checkpoint, config)) {
+    config.tied_head = false;
+    notices.push_back(fmt::format(
+        "using the lm_head.weight in {}, which differs from wte.weight, though {} ties them",
+        checkpoint.name, config.name));
+  }
   stages = forward_pass(config, find_weights(checkpoint, config));
+  foreign_vocabulary = vocabulary && !same_place(*vocabulary, *folder);
   vocabulary_folder = vocabulary ? std::move(vocabulary) : companions.vocabulary();
 }
 
 std::unique_ptr<text::Codec> Model::load_codec(const Folder& from) const {
   std::unique_ptr<text::Codec> codec = text::load_codec(from);
-  if (codec->size() > config.shape.vocabulary) {
+  const int size = config.shape.vocabulary;
+  const auto mismatch = [&](std::string_view otherwise) {
     fail(ErrorCode::bad_model,
          "the vocabulary in {} has {} tokens, but {} sets vocab_size to {}; take both from the "
-         "same model",
-         from.name(), codec->size(), config.name, config.shape.vocabulary);
+         "same model{}",
+         from.name(), codec->size(), config.name, size, otherwise);
+  };
+  if (codec->size() > size) mismatch("");
+  if (codec->is_characters() && !fits_characters(size, codec->size())) mismatch("");
+  if (foreign_vocabulary && is_gpt2_vocabulary(size) && 10 * codec->size() < size) {
+    mismatch(", or if they are, put the vocabulary beside the weights");
   }
   return codec;
+}
+
+void Model::give_notices(const text::Codec& codec, const Log& log) const {
+  for (const std::string& notice : notices) log(LogLevel::info, "{}", notice);
+  if (codec.size() + usual_padding < config.shape.vocabulary) {
+    log(LogLevel::warning,
+        "the vocabulary in {} has {} tokens, and the model {}; check that they belong together",
+        vocabulary_folder->name(), codec.size(), config.shape.vocabulary);
+  }
 }
 
 void Model::read_checked(const Progress& progress,

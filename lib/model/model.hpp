@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/log.hpp"
 #include "checkpoint/checkpoint.hpp"
 #include "checkpoint/converted_file.hpp"
 #include "model/config.hpp"
@@ -21,8 +22,10 @@ struct Model {
 
   using Progress = std::function<void(double done)>;
 
-  /// Fails if the vocabulary in `from` is too large for the model.
+  /// Fails if the vocabulary in `from` cannot be the model's.
   std::unique_ptr<text::Codec> load_codec(const Folder& from) const;
+  /// Logs the notices, and a warning if `codec` may be another model's.
+  void give_notices(const text::Codec& codec, const Log& log) const;
   /// Runs `read`, which reads the weights, and checks whatever checksums they have.
   void read_checked(const Progress& progress,
                     const std::function<void(const Progress&)>& read) const;
@@ -33,6 +36,7 @@ struct Model {
   std::shared_ptr<const checkpoint::ConvertedFile> converted;  ///< Null, or the same as `folder`.
   std::shared_ptr<const Folder> folder;
   std::shared_ptr<const Folder> vocabulary_folder;
+  bool foreign_vocabulary = false;   ///< The user named a folder other than the model's for it.
   std::vector<std::string> notices;  ///< For the log: what was chosen or assumed.
   Config config;
   checkpoint::Checkpoint checkpoint;  ///< Its tensors go by Hugging Face's names.

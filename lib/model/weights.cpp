@@ -1,6 +1,7 @@
 #include "model/weights.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -141,6 +142,32 @@ ModelShape shape_of(const checkpoint::Checkpoint& checkpoint) {
   if (shape.inner_width == 0) shape.inner_width = 4 * shape.width;
   while (checkpoint.find(fmt::format("h.{}.ln_1.weight", shape.layers)) != nullptr) ++shape.layers;
   return shape;
+}
+
+bool has_own_head(const checkpoint::Checkpoint& checkpoint, const Config& config) {
+  if (!checkpoint.find("wte.weight") || !checkpoint.find("lm_head.weight")) return false;
+  const Finder finder(checkpoint, config);
+  const int rows = config.shape.vocabulary;
+  const int width = config.shape.width;
+  const Tensor& tokens = *finder.weight("wte.weight", {rows, width}).tensor;
+  const Tensor& head = *finder.weight("lm_head.weight", {rows, width}).tensor;
+  if (tokens.source == head.source && tokens.offset == head.offset &&
+      tokens.strides == head.strides) {
+    return false;
+  }
+
+  // As bits, so that a NaN equals itself.
+  const auto start_of_row = [&](const Tensor& tensor, std::uint64_t row) {
+    std::array<float, 64> values{};
+    tensor.read(row * width, std::span(values).first(std::min<std::size_t>(values.size(), width)));
+    return std::bit_cast<std::array<std::uint32_t, 64>>(values);
+  };
+  constexpr int samples = 16;
+  for (int sample = 0; sample < samples; ++sample) {
+    const int row = sample * (rows - 1) / (samples - 1);
+    if (start_of_row(tokens, row) != start_of_row(head, row)) return true;
+  }
+  return false;
 }
 
 Weights find_weights(const checkpoint::Checkpoint& checkpoint, const Config& config) {

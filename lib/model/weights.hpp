@@ -73,6 +73,9 @@ struct Weights {
 /// The sizes that the tensors show, which are all but the heads. 0 where they do not.
 ModelShape shape_of(const checkpoint::Checkpoint& checkpoint);
 
+/// Whether it has both an embedding and a head, and they differ. Reads a few KB of each.
+bool has_own_head(const checkpoint::Checkpoint& checkpoint, const Config& config);
+
 /// Reads no values. The result points into `checkpoint`.
 Weights find_weights(const checkpoint::Checkpoint& checkpoint, const Config& config);
 

@@ -13,6 +13,8 @@
 namespace gpt2::text {
 namespace {
 
+constexpr std::uint64_t names_and_messages_bytes = 64 << 10;
+
 class Characters final : public Codec {
  public:
   struct Text {
@@ -31,6 +33,20 @@ class Characters final : public Codec {
       }
       add(Token(id.integer), table.at(2 * i + 1).text, file);
     }
+    std::ranges::sort(codes_);
+  }
+
+  /// `table` has the characters one after another.
+  Characters(std::string_view table, const Source& file) {
+    texts_.reserve(std::min(table.size(), max_entries));
+    codes_.reserve(texts_.capacity());
+    while (!table.empty() && texts_.size() < max_entries) {
+      const std::size_t size = first_character(table).size;
+      texts_.emplace_back();
+      add(Token(texts_.size() - 1), table.substr(0, size), file);
+      table.remove_prefix(size);
+    }
+    if (texts_.empty() || !table.empty()) fail_damaged(file, "it has no characters, or too many");
     std::ranges::sort(codes_);
   }
 
@@ -61,6 +77,7 @@ class Characters final : public Codec {
   }
 
   int size() const noexcept override { return static_cast<int>(texts_.size()); }
+  bool is_characters() const noexcept override { return true; }
   std::optional<Token> end_of_text() const noexcept override { return std::nullopt; }
   /// As in nanoGPT's own sampler.
   std::optional<Token> start_of_text() const noexcept override { return token_of(U'\n'); }
@@ -115,10 +132,25 @@ std::unique_ptr<Codec> load_characters(const Source& file) {
 }
 
 std::uint64_t characters_memory_bound(const Source& file) {
-  constexpr std::uint64_t names_and_messages_bytes = 64 << 10;
   const pickle::Pickle meta = read_pickle(file);
   const std::uint64_t count = table_of(meta, file).items.size() / 2;
   return meta.memory_bytes() + count * (sizeof(Characters::Text) + sizeof(Characters::Code)) +
+         names_and_messages_bytes;
+}
+
+std::string character_table(const Codec& codec) {
+  std::string table;
+  for (Token token = 0; token < codec.size(); ++token) table += codec.bytes(token);
+  return table;
+}
+
+std::unique_ptr<Codec> load_character_table(const Source& file) {
+  return std::make_unique<Characters>(Cursor(file).text(file.size()), file);
+}
+
+std::uint64_t character_table_memory_bound(const Source& file) {
+  const std::uint64_t count = std::min<std::uint64_t>(file.size(), max_entries);
+  return file.size() + count * (sizeof(Characters::Text) + sizeof(Characters::Code)) +
          names_and_messages_bytes;
 }
 

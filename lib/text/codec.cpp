@@ -151,12 +151,16 @@ Spacing Codec::spacing_after(std::span<const Token> tokens, std::string_view tex
 }
 
 bool has_vocabulary(const Folder& folder) {
-  return has_subwords(folder) || folder.find("meta.pkl") || folder.find(bpe_table_name);
+  return has_subwords(folder) || folder.find("meta.pkl") || folder.find(bpe_table_name) ||
+         folder.find(character_table_name);
 }
 
 std::unique_ptr<Codec> load_codec(const Folder& folder) {
   if (const File table = find_file(folder, bpe_table_name)) {
     return make_codec(read_bpe_table(*table));
+  }
+  if (const File table = find_file(folder, character_table_name)) {
+    return load_character_table(*table);
   }
   if (const File characters = find_characters(folder)) return load_characters(*characters);
   const Files files = find_files(folder);
@@ -191,6 +195,9 @@ std::unique_ptr<Codec> load_codec(const Folder& folder) {
 
 std::uint64_t codec_memory_bound(const Folder& folder) {
   if (const File table = find_file(folder, bpe_table_name)) return bpe_table_memory_bound(*table);
+  if (const File table = find_file(folder, character_table_name)) {
+    return character_table_memory_bound(*table);
+  }
   if (const File characters = find_characters(folder)) return characters_memory_bound(*characters);
   // File names, messages, the codec itself and the few values that readers keep during a walk.
   // Reading merges.txt and checking the tables come between walks, and take less than one.

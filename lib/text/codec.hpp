@@ -51,6 +51,9 @@ class Codec {
   /// What a text without a prompt follows.
   virtual std::optional<Token> start_of_text() const noexcept { return end_of_text(); }
 
+  /// Whether each token is one character, as in nanoGPT.
+  virtual bool is_characters() const noexcept { return false; }
+
   /// The whole codec as a bpe.bin. Empty unless it is a byte-level BPE.
   virtual std::string bpe_table() const { return {}; }
 };

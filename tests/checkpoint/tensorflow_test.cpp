@@ -87,6 +87,23 @@ TEST_CASE("a run finds its config and vocabulary with the base model of its own 
   CHECK(*tokenizer->encode("cab") == std::vector<Token>{2, 0, 1});
 }
 
+TEST_CASE("a run whose base models disagree on the heads is refused until it has its own config") {
+  const FixtureCopy project("tensorflow");
+  copy_files(project / "models/tiny", project / "models/other");
+  const std::string heads = "\"n_head\": ";
+  const std::string hparams = read_file(project / "models/tiny/hparams.json");
+  replace_in(project / "models/other/hparams.json",
+             hparams.substr(hparams.find(heads), heads.size() + 1), heads + '1');
+
+  const fs::path run = project / "models/novel";
+  fs::rename(project / "checkpoint/run1", run);
+  CHECK_THAT(refusal_of(run), says("n_head: 1 in") && says("models/other") && says("models/tiny") &&
+                                  says("copy the hparams.json"));
+  write_file(run / "hparams.json", hparams);
+  check_logits(run, run / "model-1000.txt");
+  CHECK_THAT(notices_of(run), says("models/tiny") && !says("models/other"));
+}
+
 TEST_CASE("a run needs no base model if it has copies of its files, and else says what it lacks") {
   const FixtureCopy run("tensorflow/checkpoint/run1");
   CHECK_THAT(refusal_of(run.path()), says("no hparams.json"));

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
+#include "checkpoint/fixture.hpp"
 #include "convert/helpers.hpp"
 #include "support/test.hpp"
 #include "support/tiny_model.hpp"
@@ -46,6 +48,7 @@ TEST_CASE("a converted file gives its source's logits, bit for bit") {
                            {"layer_norm_epsilon", "0.003"},
                            {"scale_attn_by_inverse_layer_idx", "true"}},
                 .untied_head = true},
+      TinyModel{.config = {{"tie_word_embeddings", ""}}, .untied_head = true},
       TinyModel{.config = {{"activation_function", "\"relu\""}, {"scale_attn_weights", "false"}},
                 .prefix = "transformer."});
   const TempDir source;
@@ -156,6 +159,64 @@ TEST_CASE("convert replaces neither its source nor any file that it did not writ
   CHECK_THAT(error_of(convert(file, source.path())), ContainsSubstring("is no file's name"));
   CHECK_THAT(error_of(convert(file, source.path() / "no/folder")),
              StartsWith("invalid_input: cannot write"));
+}
+
+TEST_CASE("convert does not hide a checkpoint behind a name that is searched for first") {
+  const auto [name, output] = GENERATE(std::pair("torch_zip", "model.safetensors"),
+                                       std::pair("safetensors_shards", "model.safetensors"),
+                                       std::pair("tensorflow/models/tiny", "model.safetensors"),
+                                       std::pair("tensorflow/models/tiny", "ckpt.pt"));
+  const FixtureCopy source(name);
+  CHECK_THAT(error_of(convert(source.path(), source / output)),
+             StartsWith("invalid_input") && says("would hide"));
+  CHECK(!fs::exists(source / output));
+  CHECK(convert(source.path(), source / "converted.safetensors"));
+  const TempDir empty;
+  CHECK(convert(source.path(), empty.path() / "model.safetensors"));
+}
+
+TEST_CASE("convert and open treat a vocabulary far smaller than the model's alike") {
+  const int size = GENERATE(2000, 50257, 50304);
+  const TempDir source;
+  const TempDir small;
+  write_model(source.path(), {.layers = 1, .heads = 1, .width = 2, .vocabulary = size});
+  write_model(small.path());
+  for (const char* file : {"vocab.json", "merges.txt"}) {
+    write_file(source.path() / file, read_file(small.path() / file));
+  }
+
+  for (const fs::path& tokenizer : {fs::path(), source.path() / ".", small.path()}) {
+    std::string warnings;
+    Options options{.tokenizer = tokenizer};
+    options.on_log = [&](LogLevel level, std::string_view text) {
+      if (level == LogLevel::warning) warnings += text;
+    };
+    const std::string opened = error_of(Engine::open(source.path(), options));
+    const std::string warned = std::exchange(warnings, "");
+    CHECK(error_of(convert(source.path(), small.path() / "out", options)) == opened);
+    CHECK(warnings == warned);
+    if (size != 2000 && tokenizer == small.path()) {
+      CHECK_THAT(opened, StartsWith("bad_model") && says("has 300 tokens"));
+    } else {
+      CHECK(opened == "no error");
+      CHECK_THAT(warned, says("has 300 tokens, and the model " + std::to_string(size)));
+    }
+  }
+}
+
+TEST_CASE("a converted model of characters holds them as plain UTF-8, and no pickle") {
+  const TempDir out;
+  const std::string file = read_file(converted(fixture("nanogpt/out"), out.path(), Precision::f32));
+  for (const char* text : {"files/characters.utf8", "\n !abc", "téж語🙂"}) {
+    CHECK(file.find(text) != std::string::npos);
+  }
+  CHECK(file.find("meta.pkl") == std::string::npos);
+
+  for (const char* table : {"", "a\xFF", "a\xC3"}) {
+    write_file(out.path() / "characters.utf8", table);
+    CHECK_THAT(error_of(Tokenizer::open(out.path())),
+               StartsWith("bad_model") && says("characters.utf8"));
+  }
 }
 
 TEST_CASE("a conversion that fails or is cancelled leaves the old file and nothing else") {

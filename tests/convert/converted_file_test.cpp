@@ -117,6 +117,30 @@ TEST_CASE("a converted file with a wrong header, or the wrong length, is refused
   CHECK_THAT(refusal(file + '\n'), ContainsSubstring("is damaged"));
 }
 
+TEST_CASE("a converted file that another tool has saved again is refused as such") {
+  const std::string file = version_1();
+  const std::size_t data = tensors_of(file)[0].begin;
+  const auto original = nlohmann::ordered_json::parse(file.substr(8, data - 8));
+  auto bare = original;
+  bare.erase("__metadata__");
+  auto reordered = original;
+  reordered.erase("checksums");
+  reordered["checksums"] = original.at("checksums");
+  auto annotated = original;
+  annotated["__metadata__"]["author"] = "me";
+
+  for (const std::string& header :
+       {original.dump(1), bare.dump(), reordered.dump(), annotated.dump()}) {
+    std::string saved(8, '\0');
+    const std::uint64_t size = header.size();
+    std::memcpy(saved.data(), &size, sizeof size);
+    saved.append(header).append(file, data);
+    CHECK_THAT(refusal(saved), StartsWith("bad_model") &&
+                                   ContainsSubstring("another tool has rewritten it") &&
+                                   ContainsSubstring("convert the original model again"));
+  }
+}
+
 TEST_CASE("a converted file of a newer format version is refused as such") {
   const std::string file =
       replaced(version_1(), R"("1","precision":"int8")", R"("2","precision":"int4")");

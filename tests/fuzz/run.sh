@@ -38,6 +38,7 @@ seed_torch() {
 
 seed_vocabulary() {
   pack characters nanogpt/data/letters/meta.pkl
+  printf '\n--file characters.utf8\nab\303\251' >"$corpus/character-table"
   cp ../../text/fixtures/unigram.model "$build/spiece.model"
   pack pieces "$build/spiece.model"
   # Tokens a, b and ab, with one merge and one added token.

@@ -92,5 +92,50 @@ TEST_CASE("any piece of a strided tensor is that piece of its plain twin") {
   }
 }
 
+TEST_CASE("a head that differs from the embedding is used, even if the config ties them") {
+  const TempDir untied;
+  const TempDir unsaid;
+  write_model(untied.path(), {.untied_head = true});
+  write_model(unsaid.path(),
+              {.config = {{"tie_word_embeddings", GENERATE("", "true")}}, .untied_head = true});
+  CHECK(logits_of(unsaid.path()) == logits_of(untied.path()));
+  CHECK_THAT(notices_of(unsaid.path()), says("using the lm_head.weight"));
+  CHECK_THAT(notices_of(untied.path()), !says("lm_head"));
+}
+
+TEST_CASE("a head that is a copy of the embedding stays tied, unless its last row differs") {
+  const bool differs = GENERATE(false, true);
+  const auto fill = [&](TinyTensor& tensor) {
+    if (tensor.name != "wte.weight" && tensor.name != "lm_head.weight") return;
+    std::ranges::fill(tensor.values, 0.5F);
+    if (differs && tensor.name == "lm_head.weight") tensor.values.back() = 1;
+  };
+  const TempDir folder;
+  write_model(folder.path(),
+              {.config = {{"tie_word_embeddings", ""}}, .untied_head = true, .edit = fill});
+  CHECK((notices_of(folder.path()).find("lm_head") != std::string::npos) == differs);
+}
+
+TEST_CASE("a vocabulary of characters must have the model's size, but for nanoGPT's padding") {
+  const int size = GENERATE(300, 320, 50304, 301, 384, 50257);
+  const TempDir folder;
+  write_model(folder.path(), {.layers = 1, .heads = 1, .width = 2, .vocabulary = size});
+  for (const char* file : {"vocab.json", "merges.txt"}) fs::remove(folder.path() / file);
+  std::string characters;
+  for (int code = 0x100; code < 0x100 + 300; ++code) {
+    characters += {char(0xC0 | code >> 6), char(0x80 | (code & 0x3F))};
+  }
+  write_file(folder.path() / "characters.utf8", characters);
+  if (size == 300 || size == 320 || size == 50304) {
+    CHECK(Engine::open(folder.path()));
+  } else {
+    CHECK_THAT(refusal_of(folder.path()), says("300 tokens") && says("to " + std::to_string(size)));
+  }
+
+  fs::remove(folder.path() / "characters.utf8");
+  fs::copy(fixture("nanogpt/data/letters/meta.pkl"), folder.path());
+  if (size != 50304) CHECK_THAT(refusal_of(folder.path()), says("27 tokens"));
+}
+
 }  // namespace
 }  // namespace gpt2::test
