@@ -78,7 +78,9 @@ inline void unpack_int8(const Matrix& matrix, int panel, int lane, float* to) {
   for (int group = 0; group < matrix.groups; ++group) {
     const auto* from = group_of<std::uint8_t>(matrix, panel, group) + 4 * lane;
     float values[group_inputs];
-    for (int i = 0; i < group_inputs; ++i) values[i] = float(from[i / 4 * 4 * lanes + i % 4] - 128);
+    for (int i = 0; i < group_inputs; i += 4) {
+      for (int k = 0; k < 4; ++k) values[i + k] = float(from[i * lanes + k] - 128);
+    }
     Vec weights[group_vectors];
     for (int i = 0; i < group_vectors; ++i) weights[i] = load(values + i * lanes);
     rotate_along(weights);
