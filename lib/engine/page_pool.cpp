@@ -39,9 +39,10 @@ Page PagePool::publish(Page page, Page parent, PageTokens tokens) {
 }
 
 void PagePool::release(std::span<const Page> pages) {
-  for (auto page = pages.rbegin(); page != pages.rend(); ++page) {
-    if (--entry(*page).holders > 0) continue;
-    enqueue(*page, entry(*page).published ? entry(none).sooner : none);
+  for (; !pages.empty(); pages = pages.first(pages.size() - 1)) {
+    const Page page = pages.back();
+    if (--entry(page).holders > 0) continue;
+    enqueue(page, entry(page).published ? entry(none).sooner : none);
   }
 }
 
