@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,13 +32,16 @@ enum class LogLevel { debug, info, warning };
 
 struct Options {
   /// Most bytes that the engine may hold, during the load too. 0 takes what the batch needs,
-  /// within what is free.
+  /// within what is free. On a GPU it bounds the card's memory, and not the host's.
   std::uint64_t memory = 0;
   int batch_size = 1;  ///< Most samples and texts in flight. The others wait their turn.
   int context = 0;     ///< Tokens kept for each request. 0 is the model's own limit.
   int threads = 0;     ///< The caller's included. 0 is the usable physical cores, up to 8.
   Precision precision = Precision::int8;
   Device device = Device::cpu;
+  /// Which card, by CUDA's numbering. Without it, the usable one with the most free memory.
+  std::optional<int> gpu = {};
+  bool cudnn = false;  ///< On a GPU, prompts use cuDNN's attention. Refused where it cannot serve.
   std::filesystem::path tokenizer = {};  ///< Where the vocabulary is, if not with the model.
 
   /// Called on the caller's thread. The library prints nothing itself.
@@ -66,6 +70,10 @@ struct Plan {
   std::uint64_t other_bytes = 0;    ///< Tokenizer, bookkeeping and thread stacks.
   std::uint64_t minimum_bytes = 0;  ///< The least budget that runs one request at full context.
   std::uint64_t free_bytes = 0;     ///< What the device had to give.
+  /// On a GPU, beside the total: the host's memory, and what the driver and its libraries take of
+  /// the card's. `plan` can only estimate the second.
+  std::uint64_t host_bytes = 0;
+  std::uint64_t driver_bytes = 0;
 
   int batch_size = 0;  ///< The budget may have lowered it.
   int context = 0;

@@ -1,0 +1,3 @@
+if(GPT2_WITH_CUDA)
+  target_link_libraries(gpt2 PRIVATE gpt2_cudart)
+endif()

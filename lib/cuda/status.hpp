@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <string_view>
+
+#include "cuda/cards.hpp"
+
+namespace gpt2::cuda {
+
+/// Unless `status` is success, fails with its cause and fix: as `out_of_memory` for a full card,
+/// else as `device`. `doing` completes "while …".
+void check(cudaError_t status, const Card& card, std::string_view doing);
+
+}  // namespace gpt2::cuda
