@@ -1,0 +1,142 @@
+// A whole linear stage in one launch: norm, product, bias, and activation or residual.
+//
+// With few rows the cost is that of reading the weights, so each is read once, by the warp that
+// owns its output. Every block works out the inputs for itself, which is cheaper than a launch.
+#include "kernels/cuda/operands.cuh"
+
+namespace gpt2::kernels::cuda {
+namespace {
+
+/// A warp's outputs, for all rows. Each lane holds a part of every sum.
+template <Format F, int Rows, int Outputs>
+class Tile {
+ public:
+  __device__ __forceinline__ explicit Tile(const Linear& stage)
+      : stage_(stage), first_output_((int(blockIdx.x) * block_warps + warp_index()) * Outputs) {}
+
+  __device__ __forceinline__ void fetch(int first_column) {
+#pragma unroll
+    for (int group = 0; group < block_warps; ++group) {
+      const int column = first_column + group * group_inputs + 4 * lane_index();
+      if (column >= stage_.matrix.columns) break;
+#pragma unroll
+      for (int i = 0; i < Outputs; ++i) {
+        weights_[group][i].fetch(stage_.matrix, first_output_ + i, column);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void add(int first_column, const Four (&inputs)[Rows][block_threads]) {
+#pragma unroll
+    for (int group = 0; group < block_warps; ++group) {
+      if (first_column + group * group_inputs >= stage_.matrix.columns) break;
+#pragma unroll
+      for (int i = 0; i < Outputs; ++i) {
+        const Four weights = weights_[group][i].widened();
+#pragma unroll
+        for (int row = 0; row < Rows; ++row) {
+          const Four& input = inputs[row][group * warp_lanes + lane_index()];
+          sums_[row][i] = add_products(sums_[row][i], weights, input);
+        }
+      }
+    }
+  }
+
+  __device__ __forceinline__ void add_exact(const Moments (&moments)[Rows]) {
+    if (stage_.matrix.exact == nullptr || lane_index() >= exact_inputs) return;
+    const Half* exact = stage_.matrix.exact + first_output_ * exact_inputs + lane_index();
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) {
+      const float input = Input(stage_, row).exact(lane_index(), moments[row]);
+#pragma unroll
+      for (int i = 0; i < Outputs; ++i) sums_[row][i] += to_float(exact[i * exact_inputs]) * input;
+    }
+  }
+
+  /// Each lane finishes one of the sums.
+  __device__ __forceinline__ void write() const {
+    static_assert(Rows * Outputs <= warp_lanes);
+    float result = 0;
+#pragma unroll
+    for (int i = 0; i < Rows * Outputs; ++i) {
+      const float sum = warp_sum(sums_[i / Outputs][i % Outputs]);
+      if (i == lane_index()) result = sum;
+    }
+    const int row = lane_index() / Outputs;
+    const int output = first_output_ + lane_index() % Outputs;
+    if (row >= Rows) return;
+    if (stage_.bias != nullptr) result += stage_.bias[output];
+    float& to = stage_.to.data[row * stage_.to.stride + output];
+    to = stage_.then == Then::add ? to + result : activated(result, stage_.then);
+  }
+
+ private:
+  const Linear& stage_;
+  int first_output_;
+  Weights<F> weights_[block_warps][Outputs] = {};
+  float sums_[Rows][Outputs] = {};
+};
+
+template <Format F, int Rows, int Outputs>
+__global__ void __launch_bounds__(block_threads) multiply_kernel(const Linear stage) {
+  __shared__ Moments moments[Rows];
+  __shared__ Four inputs[Rows][block_threads];
+
+  Tile<F, Rows, Outputs> tile(stage);
+  for (int first = 0; first < stage.matrix.columns; first += block_columns) {
+    tile.fetch(first);
+    if (first == 0 && stage.norm.gain != nullptr && warp_index() < Rows) {
+      const Moments found = Input(stage, warp_index()).moments();
+      if (lane_index() == 0) moments[warp_index()] = found;
+    }
+    __syncthreads();  // The moments are there, and the last inputs are no longer needed.
+
+    if (const int column = first + 4 * thread_index(); column < stage.matrix.columns) {
+#pragma unroll
+      for (int row = 0; row < Rows; ++row) {
+        inputs[row][thread_index()] = Input(stage, row).four<F>(column, moments[row]);
+      }
+    }
+    __syncthreads();
+    tile.add(first, inputs);
+  }
+  if constexpr (F == Format::int8) tile.add_exact(moments);
+  tile.write();
+}
+
+template <Format F, int Rows, int Outputs>
+cudaError_t multiply_as(const Linear& stage, cudaStream_t stream) {
+  constexpr int outputs = block_warps * Outputs;
+  static_assert(block_outputs % outputs == 0);
+  return launch(multiply_kernel<F, Rows, Outputs>, (stage.matrix.outputs + outputs - 1) / outputs,
+                block_threads, stream, stage);
+}
+
+template <Format F>
+cudaError_t multiply_as(const Linear& stage, int rows, cudaStream_t stream) {
+  // As many as keep a block's columns in 64 registers.
+  constexpr int outputs = F == Format::f32 ? 2 : 4;
+  switch (rows) {
+    case 1:  // A layer needs a warp for each output to fill a large card. The head does not.
+      return stage.picked == nullptr ? multiply_as<F, 1, 1>(stage, stream)
+                                     : multiply_as<F, 1, outputs>(stage, stream);
+    case 2:
+      return multiply_as<F, 2, outputs>(stage, stream);
+    case 4:
+      return multiply_as<F, 4, outputs>(stage, stream);
+    case few_rows:
+      return multiply_as<F, few_rows, outputs>(stage, stream);
+    default:
+      return cudaErrorInvalidValue;
+  }
+}
+
+}  // namespace
+
+cudaError_t multiply(const Linear& stage, int rows, cudaStream_t stream) {
+  return with_format(stage.matrix.format, [&](auto format) {
+    return multiply_as<decltype(format)::value>(stage, rows, stream);
+  });
+}
+
+}  // namespace gpt2::kernels::cuda

@@ -1,0 +1,158 @@
+// The weights, inputs and results of a linear stage. A lane holds four columns, and a warp a group.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/cuda/basics.cuh"
+
+namespace gpt2::kernels::cuda {
+
+/// Columns that a block covers at once.
+constexpr int block_columns = block_warps * group_inputs;
+
+/// Four weights as they are stored. Loading and widening are apart, so that other work can go on
+/// while the load is under way.
+template <Format F>
+struct Weights {
+  using Stored = std::conditional_t<F == Format::f32, float, Half>;
+
+  __device__ __forceinline__ void fetch(const Matrix& matrix, std::size_t output, int column) {
+    stored = load<4>(static_cast<const Stored*>(matrix.values) + output * matrix.columns + column);
+  }
+  __device__ __forceinline__ Four widened() const { return to_float(stored); }
+
+  Pack<Stored, 4> stored;
+};
+
+template <>
+struct Weights<Format::int8> {
+  __device__ __forceinline__ void fetch(const Matrix& matrix, std::size_t output, int column) {
+    const std::size_t place = output * matrix.columns + column;
+    bytes = static_cast<const std::uint32_t*>(matrix.values)[place / 4];
+    scale = matrix.scales[place / group_inputs];
+  }
+
+  // Converting an integer runs at a quarter of the speed of putting it into the low bits of 2^23.
+  __device__ __forceinline__ Four widened() const {
+    Four wide;
+    for (int i = 0; i < 4; ++i) {
+      const float biased = __uint_as_float(__byte_perm(bytes ^ 0x80808080, 0x4B000000, 0x7650 + i));
+      wide.at[i] = (biased - (0x1p23F + 128)) * to_float(scale);
+    }
+    return wide;
+  }
+
+  std::uint32_t bytes;
+  Half scale;
+};
+
+/// The Walsh-Hadamard transform of the warp's group, over its size. It undoes the rotation of int8
+/// weights, whether it is applied to them or to their inputs.
+__device__ __forceinline__ Four unrotated(const Four& group) {
+  const float* a = group.at;
+  Four result = {{(a[0] + a[1]) + (a[2] + a[3]), (a[0] - a[1]) + (a[2] - a[3]),
+                  (a[0] + a[1]) - (a[2] + a[3]), (a[0] - a[1]) - (a[2] - a[3])}};
+  for (float& value : result.at) {
+    for (int distance = 1; distance < warp_lanes; distance *= 2) {
+      const float other = __shfl_xor_sync(all_lanes, value, distance);
+      value = other + ((lane_index() & distance) != 0 ? -value : value);
+    }
+    value /= group_inputs;
+  }
+  return result;
+}
+
+struct Moments {
+  float mean;
+  float inverse_deviation;
+};
+
+/// One row of a stage's input, as its layer norm leaves it.
+class Input {
+ public:
+  __device__ __forceinline__ Input(const Linear& stage, int row)
+      : stage_(stage),
+        values_(stage.from.data +
+                (stage.picked != nullptr ? stage.picked[row].row : row) * stage.from.stride) {}
+
+  /// Takes a whole warp.
+  __device__ __forceinline__ Moments moments() const {
+    const int width = stage_.matrix.inputs;
+    float sum = 0;
+    for (int column = 4 * lane_index(); column < width; column += group_inputs) {
+      const Four values = load<4>(values_ + column);
+      for (const float value : values.at) sum += value;
+    }
+    const float mean = warp_sum(sum) / float(width);
+
+    float squares = 0;
+    for (int column = 4 * lane_index(); column < width; column += group_inputs) {
+      const Four values = load<4>(values_ + column);
+      for (int i = 0; i < 4; ++i) {
+        const float centred = column + i < width ? values.at[i] - mean : 0;
+        squares += centred * centred;
+      }
+    }
+    return {mean, rsqrtf(warp_sum(squares) / float(width) + stage_.norm.epsilon)};
+  }
+
+  /// What to multiply with four weights of format `F`. Takes a whole warp.
+  template <Format F>
+  __device__ __forceinline__ Four four(int column, const Moments& moments) const {
+    Four values = normed<4>(column, moments);
+    if constexpr (F == Format::int8) {
+      for (int k = 0; stage_.matrix.exact_from != nullptr && k < exact_inputs; ++k) {
+        const int exact = stage_.matrix.exact_from[k];
+        for (int i = 0; i < 4; ++i) values.at[i] = column + i == exact ? 0 : values.at[i];
+      }
+      values = unrotated(values);
+    }
+    return values;
+  }
+
+  /// What to multiply with one of the exact weights.
+  __device__ __forceinline__ float exact(int index, const Moments& moments) const {
+    const int column = stage_.matrix.exact_from[index];
+    return column < 0 ? 0 : normed<1>(column, moments).at[0];
+  }
+
+ private:
+  template <int Count>
+  __device__ __forceinline__ Pack<float, Count> normed(int column, const Moments& moments) const {
+    Pack<float, Count> values = load<Count>(values_ + column);
+    if (stage_.norm.gain == nullptr) return values;
+    const Pack<float, Count> gain = load<Count>(stage_.norm.gain + column);
+    const Pack<float, Count> bias = load<Count>(stage_.norm.bias + column);
+    for (int i = 0; i < Count; ++i) {
+      const float standard = (values.at[i] - moments.mean) * moments.inverse_deviation;
+      values.at[i] = standard * gain.at[i] + bias.at[i];
+    }
+    return values;
+  }
+
+  const Linear& stage_;
+  const float* values_;
+};
+
+__device__ __forceinline__ float activated(float x, Then then) {
+  switch (then) {
+    case Then::gelu_tanh:  // x (1 + tanh(u)) / 2 equals x / (1 + exp(-2u)).
+      return x / (1 + expf(-2 * 0.7978845608F * x * (1 + 0.044715F * x * x)));
+    case Then::gelu_erf:
+      return x * 0.5F * erfcf(x * -0.7071067812F);
+    case Then::relu:  // It passes NaN on.
+      return x < 0 ? 0 : x;
+    default:
+      return x;
+  }
+}
+
+/// Calls `visit` with the format as a compile-time constant.
+template <class Visit>
+cudaError_t with_format(Format format, Visit visit) {
+  if (format == Format::int8) return visit(std::integral_constant<Format, Format::int8>{});
+  if (format == Format::f16) return visit(std::integral_constant<Format, Format::f16>{});
+  return visit(std::integral_constant<Format, Format::f32>{});
+}
+
+}  // namespace gpt2::kernels::cuda
