@@ -1,74 +1,91 @@
-# Finds out whether a CUDA toolkit can compile here, and says what is being built and why.
-# enable_language(CUDA) would end the configure on a broken toolkit, so nvcc is tried by hand.
+# Builds the CUDA back end where a toolkit can, and says what is being built and why.
 option(GPT2_CUDA "Look for a CUDA toolkit" ON)
+set(GPT2_CUDA_ARCHITECTURES "" CACHE STRING "Cards to compile for, like 75;90; empty for all")
 
-function(gpt2_why_cpu reason)
-  if(NOT GPT2_CUDA)
-    set(${reason} "GPT2_CUDA is off" PARENT_SCOPE)
-    return()
-  endif()
+if(NOT WIN32)
+  set(gpt2_cudart_needs ${CMAKE_DL_LIBS} rt pthread)
+endif()
 
-  find_program(GPT2_NVCC NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc
-    HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_PATH
-    PATHS /usr/local/cuda /opt/cuda
-    PATH_SUFFIXES bin
-    DOC "The CUDA compiler")
-  if(NOT GPT2_NVCC)
-    set(${reason} "no CUDA toolkit (nvcc) was found" PARENT_SCOPE)
-    return()
-  endif()
-
-  # Only success is remembered, so that a repaired toolkit is noticed.
-  if(NOT GPT2_WORKING_NVCC STREQUAL GPT2_NVCC)
-    set(probe "${PROJECT_BINARY_DIR}/CMakeFiles/cuda_probe")
-    file(WRITE "${probe}.cu" "__global__ void probe(float* x) { x[threadIdx.x] = 0; }\n")
-    execute_process(
-      COMMAND "${GPT2_NVCC}" -ccbin "${CMAKE_CXX_COMPILER}" -std=c++20 -ptx "${probe}.cu"
-              -o "${probe}.ptx"
-      RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output TIMEOUT 60)
-    if(NOT status EQUAL 0)
-      set(cause "result: ${status}")
-      if(output MATCHES "(error|fatal)[^\n]*" OR output MATCHES "[^\n]+")
-        set(cause "${CMAKE_MATCH_0}")
-      endif()
-      set(${reason} "${GPT2_NVCC} cannot compile with ${CMAKE_CXX_COMPILER} (${cause})" PARENT_SCOPE)
-      return()
-    endif()
-    set(GPT2_WORKING_NVCC "${GPT2_NVCC}" CACHE INTERNAL "")
-  endif()
-  set(${reason} "" PARENT_SCOPE)
-endfunction()
-
-gpt2_why_cpu(gpt2_cpu_reason)
+include("${CMAKE_CURRENT_LIST_DIR}/CudaToolkit.cmake")
+set(gpt2_cpu_reason "GPT2_CUDA is off")
+if(GPT2_CUDA)
+  gpt2_find_toolkit(gpt2_cpu_reason)
+endif()
 if(gpt2_cpu_reason)
   message(STATUS "libgpt2: building for the CPU: ${gpt2_cpu_reason}")
   return()
 endif()
-
 set(GPT2_WITH_CUDA ON)
-get_filename_component(gpt2_toolkit "${GPT2_NVCC}/../.." ABSOLUTE)
-find_path(GPT2_CUDA_INCLUDE_DIR cuda_runtime_api.h HINTS "${gpt2_toolkit}/include")
-find_library(GPT2_CUDART cudart_static HINTS "${gpt2_toolkit}/lib64" "${gpt2_toolkit}/lib")
-set(GPT2_CUDA_ARCHITECTURES 75 80 90 100 120 CACHE STRING "Cards to compile for, oldest first")
-list(GET GPT2_CUDA_ARCHITECTURES 0 GPT2_CUDA_OLDEST)
+
+set(gpt2_architectures ${GPT2_CUDA_ARCHITECTURES})
+foreach(architecture ${gpt2_architectures})
+  if(NOT architecture IN_LIST GPT2_CUDA_KNOWN_ARCHITECTURES)
+    message(FATAL_ERROR "GPT2_CUDA_ARCHITECTURES holds ${architecture}, and "
+      "CUDA ${GPT2_CUDA_VERSION} knows only ${GPT2_CUDA_KNOWN_ARCHITECTURES}")
+  endif()
+endforeach()
+if(NOT gpt2_architectures)
+  # Code for sm_80 also runs on sm_86 and sm_89, and so on. Any other card compiles the PTX.
+  foreach(architecture 60 61 70 75 80 90 100 120)
+    if(architecture IN_LIST GPT2_CUDA_KNOWN_ARCHITECTURES)
+      list(APPEND gpt2_architectures ${architecture})
+    endif()
+  endforeach()
+endif()
+list(SORT gpt2_architectures COMPARE NATURAL)
+list(GET gpt2_architectures 0 GPT2_CUDA_OLDEST)
+list(JOIN gpt2_architectures ", " gpt2_cards)
+message(STATUS
+  "libgpt2: building for the CPU and CUDA ${GPT2_CUDA_VERSION} (sm ${gpt2_cards}), with ${gpt2_nvcc}")
 
 add_library(gpt2_cuda_headers INTERFACE IMPORTED)
-target_include_directories(gpt2_cuda_headers INTERFACE "${GPT2_CUDA_INCLUDE_DIR}")
+target_include_directories(gpt2_cuda_headers INTERFACE ${GPT2_CUDA_INCLUDE_DIR})
 add_library(gpt2_cudart INTERFACE IMPORTED)
-target_link_libraries(gpt2_cudart INTERFACE gpt2_cuda_headers "${GPT2_CUDART}" ${CMAKE_DL_LIBS} rt)
+target_link_libraries(gpt2_cudart INTERFACE gpt2_cuda_headers "${GPT2_CUDART}" ${gpt2_cudart_needs})
+
+include("${CMAKE_CURRENT_LIST_DIR}/Cudnn.cmake")
+
+# nvcc and every flag that shapes a kernel, but for the card. Every card's code is made from the
+# oldest one's PTX, which saves a third of the time; so a kernel cannot branch on __CUDA_ARCH__.
+separate_arguments(gpt2_cuda_flags NATIVE_COMMAND "$ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS}")
+set(gpt2_nvcc_command "${gpt2_nvcc}" -ccbin "${gpt2_nvcc_host}" -std=c++20 -O3
+  -arch=compute_${GPT2_CUDA_OLDEST} -Wno-deprecated-gpu-targets "-I${PROJECT_SOURCE_DIR}"
+  ${gpt2_cuda_flags})
 
 # Compiles .cu files of the current folder into the library.
 function(gpt2_add_cuda_kernels)
-  set(codes "-gencode=arch=compute_${GPT2_CUDA_OLDEST},code=compute_${GPT2_CUDA_OLDEST}")
-  foreach(architecture ${GPT2_CUDA_ARCHITECTURES})
-    list(APPEND codes "-gencode=arch=compute_${architecture},code=sm_${architecture}")
-  endforeach()
+  list(TRANSFORM gpt2_architectures PREPEND sm_ OUTPUT_VARIABLE codes)
+  list(JOIN codes "," codes)
+  set(flags --threads=0 "-code=compute_${GPT2_CUDA_OLDEST},${codes}")
+  if(GPT2_WERROR)
+    list(APPEND flags --Werror=all-warnings)
+  endif()
+  if(MSVC)
+    # All objects of a program must name the same C runtime.
+    set(runtime "$<GENEX_EVAL:$<TARGET_PROPERTY:gpt2,MSVC_RUNTIME_LIBRARY>>")
+    set(static "$<IN_LIST:${runtime},MultiThreaded$<SEMICOLON>MultiThreadedDebug>")
+    set(debug "$<IN_LIST:${runtime},MultiThreadedDebug$<SEMICOLON>MultiThreadedDebugDLL>")
+    set(debug "$<IF:$<BOOL:${runtime}>,${debug},$<CONFIG:Debug>>")
+    list(APPEND flags "-Xcompiler=/EHsc,/utf-8,/M$<IF:${static},T,D>$<${debug}:d>")
+  else()
+    set(hidden "$<STREQUAL:$<TARGET_PROPERTY:gpt2,CXX_VISIBILITY_PRESET>,hidden>")
+    list(APPEND flags "-Xcompiler=-fPIC,-Wall,-Wextra,-fvisibility=$<IF:${hidden},hidden,default>")
+  endif()
+
+  set(launcher ${CMAKE_CUDA_COMPILER_LAUNCHER})
+  if(NOT launcher AND CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache")
+    set(launcher ${CMAKE_CXX_COMPILER_LAUNCHER})
+  endif()
+  get_property(many_configurations GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  if(many_configurations)
+    set(suffix ".$<CONFIG>")
+  endif()
+
   foreach(source ${ARGN})
     get_filename_component(name "${source}" NAME)
-    set(object "${CMAKE_CURRENT_BINARY_DIR}/${name}${CMAKE_CXX_OUTPUT_EXTENSION}")
+    set(object "${CMAKE_CURRENT_BINARY_DIR}/${name}${suffix}${CMAKE_CXX_OUTPUT_EXTENSION}")
     add_custom_command(OUTPUT "${object}" DEPENDS "${source}" DEPFILE "${object}.d"
-      COMMAND ${CMAKE_CUDA_COMPILER_LAUNCHER} "${GPT2_NVCC}" -ccbin "${CMAKE_CXX_COMPILER}"
-              -std=c++20 -O3 ${codes} -Xcompiler=-fPIC "-I${PROJECT_SOURCE_DIR}"
+      COMMAND ${launcher} ${gpt2_nvcc_command} ${flags}
               -MD -MF "${object}.d" -c "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${object}"
       COMMENT "Building CUDA object ${name}" VERBATIM)
     list(APPEND objects "${object}")
@@ -79,4 +96,3 @@ function(gpt2_add_cuda_kernels)
   set_source_files_properties(${objects} TARGET_DIRECTORY gpt2 PROPERTIES GENERATED ON)
   set_property(GLOBAL PROPERTY GPT2_CUDA_SOURCES ${ARGN})
 endfunction()
-message(STATUS "libgpt2: building for the CPU and CUDA, with ${GPT2_NVCC}")
