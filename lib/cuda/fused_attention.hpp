@@ -23,7 +23,9 @@ class FusedAttention {
     int pages;       ///< In the cache.
   };
 
-  /// On the card, in f16 unless typed.
+  /// On the card, in f16 unless typed, and then aligned to 16 bytes, as is the workspace. cuDNN
+  /// works on whole tiles and masks afterwards, so what lies past the counts must be harmless:
+  /// finite in the cache, and a page of it in the table. Results past the count are unspecified.
   struct Operands {
     const void* queries;             ///< [rows][heads][head_size], already scaled
     const void* keys;                ///< [heads][pages][16][head_size]
@@ -40,7 +42,7 @@ class FusedAttention {
                                               CUstream_st* stream);
   virtual ~FusedAttention() = default;
 
-  /// Is called while the stream is being captured.
+  /// Is called while the stream is being captured. The graph must not outlive this object.
   virtual void enqueue(const Operands& operands) = 0;
 };
 
