@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpt2/convert.hpp"
+#include "gpt2/diagnose.hpp"
 #include "gpt2/engine.hpp"
 #include "gpt2/model_file.hpp"
 #include "gpt2/options.hpp"

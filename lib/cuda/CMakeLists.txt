@@ -1,4 +1,12 @@
-if(GPT2_WITH_CUDA)
-  target_link_libraries(gpt2 PRIVATE gpt2_cudart)
-  gpt2_add_fused_attention()
+target_sources(gpt2 PRIVATE cards.cpp causes.cpp nvml.cpp)
+if(NOT GPT2_WITH_CUDA)
+  target_sources(gpt2 PRIVATE survey_absent.cpp)
+  return()
 endif()
+
+target_sources(gpt2 PRIVATE libraries.cpp status.cpp survey.cpp visibility.cpp)
+get_filename_component(library_folder "${GPT2_CUDART}" DIRECTORY)
+target_compile_definitions(gpt2 PRIVATE
+  GPT2_CUDA_OLDEST=${GPT2_CUDA_OLDEST} GPT2_CUDA_LIBRARY_DIR="${library_folder}")
+target_link_libraries(gpt2 PRIVATE gpt2_cudart)
+gpt2_add_fused_attention()

@@ -12,4 +12,7 @@ namespace gpt2::cuda {
 /// else as `device`. `doing` completes "while …".
 void check(cudaError_t status, const Card& card, std::string_view doing);
 
+/// After such an error, every CUDA call of the process fails until it restarts.
+bool is_fatal(cudaError_t status) noexcept;
+
 }  // namespace gpt2::cuda

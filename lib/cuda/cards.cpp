@@ -1,0 +1,32 @@
+#include "cuda/cards.hpp"
+
+#include "cuda/causes.hpp"
+#include "cuda/nvml.hpp"
+#include "cuda/survey.hpp"
+
+namespace gpt2::cuda {
+
+Card choose_card(std::optional<int> index) {
+  Diagnosis found = survey_cards(index);
+  // A run that goes on to take the CPU should not pay for loading cuBLAS.
+  if (found.cuda.usable()) survey_cublas(found);
+  if (!found.cuda.usable()) throw Unusable(found.cuda);
+
+  const Gpu& gpu = found.gpus.at(*found.gpu);
+  return {.index = *found.gpu,
+          .description = describe(gpu),
+          .capability = gpu.capability,
+          .total_bytes = gpu.total_bytes,
+          .free_bytes = gpu.free_bytes,
+          .users = describe(gpu.users),
+          .uuid = gpu.uuid};
+}
+
+std::string users_of(const Card& card) {
+  for (const Gpu& gpu : read_nvml().gpus) {
+    if (gpu.uuid == card.uuid) return describe(gpu.users);
+  }
+  return card.users;
+}
+
+}  // namespace gpt2::cuda
