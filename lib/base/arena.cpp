@@ -15,25 +15,24 @@
 #endif
 
 namespace gpt2 {
-namespace {
 
-constexpr std::size_t cache_line = 64;
-
-}  // namespace
-
-Arena::Arena(std::uint64_t bytes) : size_(bytes) {
+Arena::Arena(std::uint64_t bytes) {
   if (bytes <= std::numeric_limits<std::size_t>::max()) {
-    memory_.reset(static_cast<std::byte*>(::operator new (
+    owned_.reset(static_cast<std::byte*>(::operator new (
         static_cast<std::size_t>(bytes), std::align_val_t{cache_line}, std::nothrow)));
   }
-  if (!memory_) {
+  if (!owned_) {
     fail(ErrorCode::out_of_memory,
          "the system refused {} of memory; free some, or set a lower memory budget",
          format_bytes(bytes));
   }
-  prefer_huge_pages({memory_.get(), static_cast<std::size_t>(bytes)});
-  ASAN_POISON_MEMORY_REGION(memory_.get(), bytes);
+  memory_ = {owned_.get(), static_cast<std::size_t>(bytes)};
+  prefer_huge_pages(memory_);
+  ASAN_POISON_MEMORY_REGION(memory_.data(), memory_.size());
 }
+
+Arena::Arena(std::span<std::byte> memory, std::size_t alignment)
+    : memory_(memory), alignment_(alignment) {}
 
 void Arena::Release::operator()(std::byte* memory) const noexcept {
   ::operator delete (memory, std::align_val_t{cache_line});
@@ -42,11 +41,11 @@ void Arena::Release::operator()(std::byte* memory) const noexcept {
 std::byte* Arena::take_bytes(std::uint64_t bytes, Use use) {
   const std::uint64_t start = taken();
   // The spare line lets AddressSanitizer see an overrun inside the arena.
-  taken_[static_cast<std::size_t>(use)] += round_up<std::uint64_t>(bytes, cache_line) + cache_line;
-  if (!memory_) return nullptr;
-  if (taken() > size_) fail(ErrorCode::internal, "the memory layout outgrew its plan");
-  ASAN_UNPOISON_MEMORY_REGION(memory_.get() + start, bytes);
-  return memory_.get() + start;
+  taken_[static_cast<std::size_t>(use)] += round_up<std::uint64_t>(bytes, alignment_) + alignment_;
+  if (memory_.data() == nullptr) return nullptr;
+  if (taken() > memory_.size()) fail(ErrorCode::internal, "the memory layout outgrew its plan");
+  ASAN_UNPOISON_MEMORY_REGION(memory_.data() + start, bytes);
+  return memory_.data() + start;
 }
 
 }  // namespace gpt2

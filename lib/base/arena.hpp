@@ -19,8 +19,10 @@ class Arena {
   Arena() = default;
   /// Fails as `out_of_memory` if the system refuses.
   explicit Arena(std::uint64_t bytes);
+  /// Hands out memory that is another's to free, and need not be the host's. With none, it counts.
+  Arena(std::span<std::byte> memory, std::size_t alignment);
 
-  /// Uninitialised, and aligned to a cache line.
+  /// Uninitialised, and aligned to a cache line unless the arena was told otherwise.
   template <class T>
   std::span<T> take(std::uint64_t count, Use use) {
     static_assert(std::is_trivially_destructible_v<T>, "an arena runs no destructors");
@@ -46,8 +48,11 @@ class Arena {
 
   std::byte* take_bytes(std::uint64_t bytes, Use use);
 
-  std::unique_ptr<std::byte, Release> memory_;
-  std::uint64_t size_ = 0;
+  static constexpr std::size_t cache_line = 64;
+
+  std::unique_ptr<std::byte, Release> owned_;
+  std::span<std::byte> memory_;
+  std::size_t alignment_ = cache_line;
   std::array<std::uint64_t, 4> taken_ = {};
 };
 

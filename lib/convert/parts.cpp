@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "base/units.hpp"
 #include "checkpoint/converted_format.hpp"
-#include "cpu/int8_rows.hpp"
 #include "cpu/isa.hpp"
-#include "cpu/packer.hpp"
+#include "cpu/row_reader.hpp"
 #include "kernels/cpu/simd/scalar.hpp"
 
 namespace gpt2::converter {
@@ -64,30 +64,16 @@ void write_floats(const Part& part, Precision precision, Writer& writer,
   }
 }
 
-/// Packs as a load would, and writes what came of it, so that the two cannot differ.
 void write_int8(const Part& part, Writer& writer, const std::function<void()>& after_chunk) {
   const model::Matrix& source = part.source;
-  const kernels::Kernels& kernels = cpu::choose_kernels();
-  kernels::Matrix chunk =
-      cpu::matrix_layout(source.inputs(), Precision::int8, part.gains.has_value());
-  std::vector<float> staging(
-      std::max(cpu::staging_floats(source), cpu::int8_rows_floats(chunk.groups)));
-  std::vector<std::byte> panels(chunk.panel_bytes * (cpu::chunk_outputs / kernels::lanes));
-  chunk.panels = panels.data();
-
-  std::vector<int> exact_inputs(converted::exact_inputs);
+  cpu::RowReader reader(cpu::choose_kernels(), source, Precision::int8,
+                        part.gains ? &*part.gains : nullptr);
   if (part.gains) {
-    cpu::choose_exact_columns(source, *part.gains, exact_inputs, staging);
-    chunk.exact_columns = exact_inputs.data();
-    writer.append(name_of(part, converted::exact_inputs_suffix), exact_inputs);
+    writer.append(name_of(part, converted::exact_inputs_suffix), reader.exact_inputs());
   }
 
-  const model::Int8Rows rows = cpu::int8_rows_in(staging, chunk);
-  for (int first = 0; first < source.outputs(); first += rows.count) {
-    const int block = first % cpu::chunk_outputs / rows.count;
-    if (block == 0) cpu::pack_chunk(kernels, source, first, chunk, staging);
-    cpu::copy_from_block(chunk, block, rows);
-
+  for (int first = 0; first < source.outputs(); first += kernels::block_outputs) {
+    const model::Int8Rows rows = reader.next();
     const int unpadded = std::min(rows.count, source.outputs() - first);
     const auto write = [&](std::string_view suffix, std::span<const std::byte> bytes) {
       writer.append_bytes(name_of(part, suffix), bytes.first(bytes.size() / rows.count * unpadded));

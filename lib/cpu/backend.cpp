@@ -17,7 +17,7 @@ constexpr std::uint64_t stage_bytes = 1 << 10;
 
 class CpuBackend final : public model::Backend {
  public:
-  CpuBackend(const model::Model& model, Precision precision, int threads,
+  CpuBackend(const model::Network& model, Precision precision, int threads,
              const kernels::Kernels& kernels)
       : model_(model),
         precision_(precision),
@@ -53,7 +53,7 @@ class CpuBackend final : public model::Backend {
   model::TargetScore score(int row) const noexcept override { return batch_->score(row); }
 
  private:
-  const model::Model& model_;
+  const model::Network& model_;
   Precision precision_;
   int threads_;
   const kernels::Kernels& kernels_;
@@ -66,7 +66,7 @@ class CpuBackend final : public model::Backend {
 
 }  // namespace
 
-std::unique_ptr<model::Backend> make_backend(const model::Model& model, Precision precision,
+std::unique_ptr<model::Backend> make_backend(const model::Network& model, Precision precision,
                                              int threads, const kernels::Kernels& kernels) {
   return std::make_unique<CpuBackend>(model, precision, threads, kernels);
 }

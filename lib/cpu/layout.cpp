@@ -10,7 +10,7 @@ static_assert(model::page_positions == kernels::page_positions);
 
 class Binder {
  public:
-  Binder(const model::Model& model, Precision precision, const model::Capacity& capacity,
+  Binder(const model::Network& model, Precision precision, const model::Capacity& capacity,
          WeightStore& store, Arena& arena)
       : model_(model), precision_(precision), capacity_(capacity), store_(store), arena_(arena) {}
 
@@ -107,7 +107,7 @@ class Binder {
                                                                    : kernels::Then::gelu_tanh;
   }
 
-  const model::Model& model_;
+  const model::Network& model_;
   Precision precision_;
   const model::Capacity& capacity_;
   WeightStore& store_;
@@ -118,7 +118,7 @@ class Binder {
 
 }  // namespace
 
-Layout lay_out(const model::Model& model, Precision precision, int threads,
+Layout lay_out(const model::Network& model, Precision precision, int threads,
                const model::Capacity& capacity, WeightStore& store, Arena& arena) {
   Binder binder(model, precision, capacity, store, arena);
   Layout layout;

@@ -9,7 +9,7 @@
 #include "cpu/weight_store.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "model/backend.hpp"
-#include "model/model.hpp"
+#include "model/stages.hpp"
 
 namespace gpt2::cpu {
 
@@ -67,7 +67,7 @@ struct Layout {
   int head_size = 0;
 };
 
-Layout lay_out(const model::Model& model, Precision precision, int threads,
+Layout lay_out(const model::Network& model, Precision precision, int threads,
                const model::Capacity& capacity, WeightStore& store, Arena& arena);
 
 }  // namespace gpt2::cpu

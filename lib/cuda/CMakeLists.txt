@@ -1,10 +1,12 @@
-target_sources(gpt2 PRIVATE cards.cpp causes.cpp nvml.cpp)
+target_sources(gpt2 PRIVATE cards.cpp causes.cpp nvml.cpp self_test.cpp)
 if(NOT GPT2_WITH_CUDA)
-  target_sources(gpt2 PRIVATE survey_absent.cpp)
+  target_sources(gpt2 PRIVATE gpu_absent.cpp survey_absent.cpp)
   return()
 endif()
 
-target_sources(gpt2 PRIVATE libraries.cpp status.cpp survey.cpp visibility.cpp)
+target_sources(gpt2 PRIVATE
+  backend.cpp batch.cpp blas.cpp gpu.cpp graphs.cpp layout.cpp libraries.cpp session.cpp status.cpp
+  survey.cpp upload.cpp visibility.cpp)
 get_filename_component(library_folder "${GPT2_CUDART}" DIRECTORY)
 target_compile_definitions(gpt2 PRIVATE
   GPT2_CUDA_OLDEST=${GPT2_CUDA_OLDEST} GPT2_CUDA_LIBRARY_DIR="${library_folder}")

@@ -44,7 +44,7 @@ Result<RequestId> submit_to(engine::Runtime& runtime, AnyRequest request, bool a
 
 Plan plan_at(const Location& location, const Options& options) {
   const StandardFloats mode;
-  return engine::Blueprint(location, options).plan;
+  return engine::Blueprint(location, options, engine::Blueprint::Purpose::plan).plan;
 }
 
 }  // namespace

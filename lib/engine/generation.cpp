@@ -6,6 +6,7 @@
 #include "engine/random.hpp"
 #include "engine/sampler.hpp"
 #include "engine/stop_filter.hpp"
+#include "model/backend.hpp"
 
 namespace gpt2::engine {
 namespace {
@@ -109,6 +110,17 @@ Generation::Generation(Request from, const Language& language)
   tokens.resize(tokens.size() - healing.tokens);
   if (tokens.empty()) tokens.push_back(language.required_first_token());
   spacing = language.codec->spacing_after(tokens, healing.tokens > 0 ? "" : request.prompt);
+}
+
+int Generation::top(const Language& language) const {
+  const int top_k = request.temperature == 0 ? 1 : request.top_k;
+  const bool reorders = !request.logit_bias.empty() || request.repetition_penalty != 1 ||
+                        request.no_repeat_ngram > 0 || request.on_logits || healing.tokens > 0 ||
+                        !request.ban.empty() || request.distinct;
+  if (reorders || top_k == 0 || top_k > model::max_top) return 0;
+  // One more, as `min_tokens` may rule out the token that ends a text.
+  const int needed = std::max(top_k + language.textless_tokens + 1, request.logprobs.value_or(0));
+  return needed <= model::max_top ? std::min(needed, language.vocabulary) : 0;
 }
 
 }  // namespace gpt2::engine

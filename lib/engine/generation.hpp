@@ -26,6 +26,9 @@ struct Generation {
   /// Fails as `invalid_input`, saying what is wrong and what is allowed.
   Generation(Request from, const Language& language);
 
+  /// How many of the highest logits settle each token and its report. 0 if all may be needed.
+  int top(const Language& language) const;
+
   Request request;  ///< Its `tokens` are the prompt's, less those healed.
   std::uint64_t seed = 0;
   text::WordBan ban;

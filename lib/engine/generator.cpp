@@ -119,7 +119,7 @@ bool Generator::advance(const Turn& turn, std::span<float> logits, Event& event,
     draft.tail.append(addition.spelled);
     draft.has_text = draft.has_text || !addition.fresh.empty();
     if (++draft.generated == request.max_tokens) event.finish = Finish::length;
-    if (request.logprobs) report_logprobs(own_logits, *request.logprobs, event, outbox);
+    if (request.logprobs) report_logprobs(turn, own_logits, event, outbox);
   }
 
   const bool last = event.finish || event.error != nullptr;
@@ -186,11 +186,14 @@ bool Generator::draw(const Turn& turn, int sample, std::span<float> logits) {
   return false;
 }
 
-void Generator::report_logprobs(std::span<const float> logits, int count, Event& event,
+void Generator::report_logprobs(const Turn& turn, std::span<const float> logits, Event& event,
                                 Outbox& outbox) {
   const Token token = event.token.value_or(0);
-  const double normaliser = kernels_.score(logits.data(), int(logits.size()), token).normaliser;
+  const double normaliser =
+      turn.normaliser ? *turn.normaliser
+                      : kernels_.score(logits.data(), int(logits.size()), token).normaliser;
   event.logprob = static_cast<float>(logits[token] - normaliser);
+  const int count = turn.generation.request.logprobs.value_or(0);
   if (count == 0) return;
 
   const auto highest = sampler_.highest(logits, count);

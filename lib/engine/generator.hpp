@@ -59,6 +59,7 @@ class Generator {
     const Generation& generation;
     Draft& draft;
     std::span<const Token> in_view;
+    std::optional<double> normaliser;  ///< Given where the logits are only the highest.
     const Language& language;
     const StepErrors& errors;
     StandardFloats& mode;
@@ -71,7 +72,8 @@ class Generator {
  private:
   bool apply_controls(const Turn& turn, std::span<float> logits);
   bool draw(const Turn& turn, int sample, std::span<float> logits);
-  void report_logprobs(std::span<const float> logits, int count, Event& event, Outbox& outbox);
+  void report_logprobs(const Turn& turn, std::span<const float> logits, Event& event,
+                       Outbox& outbox);
 
   const kernels::Kernels& kernels_;
   Sampler sampler_;

@@ -17,6 +17,7 @@ struct Language {
   int context = 0;
   std::optional<Token> first_token;  ///< Starts a text that has no prompt.
   std::optional<Token> last_token;   ///< Ends a text.
+  int textless_tokens = 0;           ///< They have logits, but are never drawn.
 
   // These fail as `invalid_input`.
   void check(Token token) const;

@@ -15,20 +15,22 @@ Language read_language(const Blueprint& blueprint) {
     const bool valid = token && *token >= 0 && *token < codec->size();
     return valid ? std::optional(static_cast<Token>(*token)) : otherwise;
   };
+  int textless = config.shape.vocabulary - codec->size();
+  for (Token token = 0; token < codec->size(); ++token)
+    textless += int(codec->bytes(token).empty());
   return {.codec = codec,
           .vocabulary = config.shape.vocabulary,
           .context = blueprint.capacity.context,
           .first_token = known(config.first_token, codec->start_of_text()),
-          .last_token = known(config.last_token, codec->end_of_text())};
+          .last_token = known(config.last_token, codec->end_of_text()),
+          .textless_tokens = textless};
 }
 
 void give_notices(const Blueprint& blueprint, const Language& language, const Options& options,
                   const Log& log) {
   const model::Capacity& capacity = blueprint.capacity;
   blueprint.model.give_notices(*language.codec, log);
-  if (options.device == Device::automatic) {
-    log(LogLevel::info, "using the CPU: this build of libgpt2 has no CUDA back end");
-  }
+  if (!blueprint.why_cpu.empty()) log(LogLevel::info, "running on the CPU: {}", blueprint.why_cpu);
   if (capacity.sequences < options.batch_size) {
     log(LogLevel::warning, "the memory allows a batch of {}, not {}; the others wait their turn",
         capacity.sequences, options.batch_size);
@@ -50,19 +52,24 @@ Loaded load(const Location& location, const Options& options) {
     fail(ErrorCode::cancelled, "the load was cancelled");
   };
 
-  Blueprint blueprint(location, options);
-  if (!blueprint.plan.fits) fail(ErrorCode::out_of_memory, "{}", blueprint.plan.refusal);
+  Blueprint blueprint(location, options, Blueprint::Purpose::open);
+  blueprint.warm_up();
   progress(0);
   Language language = read_language(blueprint);
   Log log(options.on_log);
   mode.as_host([&] { give_notices(blueprint, language, options, log); });
 
-  Arena arena(blueprint.arena_bytes);
+  Arena arena;
   // Declared after the arena, so that on a failure its workers stop first.
-  std::unique_ptr<model::Backend> backend = std::move(blueprint.backend);
-  const Workspace workspace(*backend, blueprint.capacity, blueprint.kernels, language.vocabulary,
-                            arena);
+  std::unique_ptr<model::Backend> backend = blueprint.make_backend(options.precision);
+  const auto lay_out = [&] {
+    return Workspace(*backend, blueprint.capacity, blueprint.kernels, language.vocabulary, arena);
+  };
+  lay_out();
+  arena = Arena(arena.taken());
+  const Workspace workspace = lay_out();
   blueprint.model.read_checked(progress, [&](const auto& reading) { backend->load(reading); });
+  if (blueprint.gpu) blueprint.plan.driver_bytes = blueprint.gpu->driver_bytes();
   progress(1);
   return {std::move(blueprint.plan), std::move(language), blueprint.kernels, std::move(log),
           std::move(arena),          std::move(backend),  workspace};

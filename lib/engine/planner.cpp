@@ -1,6 +1,7 @@
 #include "engine/planner.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/failure.hpp"
 #include "base/files.hpp"
@@ -8,6 +9,7 @@
 #include "base/precision.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/isa.hpp"
+#include "cuda/self_test.hpp"
 #include "engine/runtime.hpp"
 #include "engine/workspace.hpp"
 
@@ -34,9 +36,21 @@ void check(const Options& options, const ModelShape& shape) {
   require("batch_size", options.batch_size, 1, Engine::max_requests);
   require("threads", options.threads, 0, max_threads);
   require("context", options.context, 0, shape.positions);
-  if (options.device == Device::cuda) {
-    fail(ErrorCode::device, "this build of libgpt2 has no CUDA back end; use the device cpu");
+  if (options.device == Device::cpu && (options.gpu || options.cudnn)) {
+    fail(ErrorCode::invalid_input, "{} is set, but the device is the CPU; choose the device cuda",
+         options.gpu ? "gpu" : "cudnn");
   }
+  if (options.cudnn && options.precision == Precision::f32) {
+    fail(ErrorCode::device,
+         "cuDNN has no fused attention at f32; use --precision f16, or leave out --cudnn");
+  }
+}
+
+/// Taking the last of what is free would have the system end the host for its next allocation. On a
+/// card, the graphs and cuBLAS's kernels for the real shapes are still to come.
+std::uint64_t usable_part(std::uint64_t free, bool on_card) {
+  const std::uint64_t headroom = std::clamp(free / 16, on_card ? MiB(96) : 0, MiB(256));
+  return free - std::min(free, headroom);
 }
 
 /// The largest number from `low` to `high` that `fits`, given that `low` does.
@@ -67,30 +81,31 @@ Capacity least_capacity(int context) {
 
 class Planner {
  public:
-  Planner(const Blueprint& blueprint, const Options& options, int threads)
+  Planner(const Blueprint& blueprint, const Options& options)
       : blueprint_(blueprint),
         options_(options),
-        threads_(threads),
-        outside_arena_(text::codec_memory_bound(*blueprint.model.vocabulary_folder) +
-                       blueprint.model.memory_bytes() + blueprint.backend->overhead_bytes() +
-                       sizeof(Runtime) + JobQueue::memory_bytes + small_allocation_bytes) {}
-
-  std::uint64_t outside_arena() const { return outside_arena_; }
+        engine_bytes_(text::codec_memory_bound(*blueprint.model.vocabulary_folder) +
+                      blueprint.model.memory_bytes() + sizeof(Runtime) + JobQueue::memory_bytes +
+                      small_allocation_bytes) {}
 
   Plan measure(const Capacity& capacity, Precision precision) const {
-    Arena counter;
-    const auto backend =
-        cpu::make_backend(blueprint_.model, precision, threads_, blueprint_.kernels);
+    Arena host;
+    const auto backend = blueprint_.make_backend(precision);
     const ModelShape& shape = blueprint_.model.config.shape;
-    const Workspace counted(*backend, capacity, blueprint_.kernels, shape.vocabulary, counter);
-    return {.total_bytes = counter.taken() + outside_arena_,
-            .weights_bytes = counter.taken(Use::weights),
-            .kv_bytes = counter.taken(Use::kv),
-            .scratch_bytes = counter.taken(Use::scratch),
-            .other_bytes = counter.taken(Use::other) + outside_arena_,
+    const Workspace counted(*backend, capacity, blueprint_.kernels, shape.vocabulary, host);
+    const std::uint64_t beside_arena = engine_bytes_ + backend->overhead_bytes();
+    const Arena* card = backend->card_memory();
+    const Arena& budgeted = card != nullptr ? *card : host;
+    const std::uint64_t other = card != nullptr ? 0 : beside_arena;
+    return {.total_bytes = budgeted.taken() + other,
+            .weights_bytes = budgeted.taken(Use::weights),
+            .kv_bytes = budgeted.taken(Use::kv),
+            .scratch_bytes = budgeted.taken(Use::scratch),
+            .other_bytes = budgeted.taken(Use::other) + other,
+            .host_bytes = card != nullptr ? host.taken() + beside_arena : 0,
             .batch_size = capacity.sequences,
             .context = capacity.context,
-            .threads = threads_,
+            .threads = card != nullptr ? 1 : blueprint_.threads,
             .device = backend->name(),
             .model = shape};
   }
@@ -124,17 +139,23 @@ class Planner {
     return capacity;
   }
 
-  std::string refusal(const Plan& least, std::uint64_t limit) const {
-    const bool by_budget = limit == options_.memory;
+  std::string refusal(const Plan& least, std::uint64_t limit, std::uint64_t usable) const {
+    const bool by_budget = options_.memory > 0 && limit == options_.memory;
+    const cuda::Gpu* gpu = blueprint_.gpu.get();
     const Precision precision = options_.precision;
     std::string text = fmt::format(
         "{} at {} needs {}, and {} {}\n"
-        "  weights {}, one {}-token context {}, scratch {}, tokenizer and the rest {}",
+        "  weights {}, one {}-token context {}, scratch {}, {}the rest {}",
         blueprint_.model.folder->name(), name_of(precision), format_bytes(least.total_bytes),
         by_budget ? "the budget is" : "the memory that is free comes to", format_limit(limit),
         format_bytes(least.weights_bytes), least.context, format_bytes(least.kv_bytes),
-        format_bytes(least.scratch_bytes), format_bytes(least.other_bytes));
-    if (least.total_bytes <= least.free_bytes) {
+        format_bytes(least.scratch_bytes), gpu != nullptr ? "" : "tokenizer and ",
+        format_bytes(least.other_bytes));
+    if (gpu != nullptr) {
+      text += fmt::format("\n  on {}", least.device);
+      if (!gpu->card().users.empty()) text += ", which is also held by " + gpu->card().users;
+    }
+    if (least.total_bytes <= usable) {
       text += fmt::format("\n  try --memory {}M", divide_up(least.total_bytes, MiB(1)));
     }
 
@@ -165,37 +186,95 @@ class Planner {
  private:
   const Blueprint& blueprint_;
   const Options& options_;
-  int threads_;
-  std::uint64_t outside_arena_;
+  std::uint64_t engine_bytes_;  ///< What the engine holds beside its arena and its back end.
 };
 
 }  // namespace
 
-Blueprint::Blueprint(const Location& location, const Options& options)
+Blueprint::Blueprint(const Location& location, const Options& options, Purpose purpose)
     : model(location, options.tokenizer.empty()
                           ? nullptr
                           : model::find_vocabulary(locate(options.tokenizer))),
-      kernels(cpu::choose_kernels()) {
+      kernels(cpu::choose_kernels()),
+      threads(options.threads > 0 ? options.threads
+                                  : std::min(usable_cores(), default_most_threads)),
+      options_(options) {
   check(options, model.config.shape);
   if (model.converted) model.converted->require(options.precision);
-  const int context = options.context > 0 ? options.context : model.config.shape.positions;
-  const int threads =
-      options.threads > 0 ? options.threads : std::min(usable_cores(), default_most_threads);
-  backend = cpu::make_backend(model, options.precision, threads, kernels);
+  if (options.device == Device::cpu) {
+    fit();
+    return;
+  }
+  try {
+    choose_gpu(purpose);
+    fit();
+    if (may_fall_back()) require_fit();
+  } catch (const Failure& failure) {
+    fall_back(failure.error());
+  }
+}
 
-  // Taking the last of what is free would have the system end the host for its next allocation.
-  const std::uint64_t free = free_memory();
-  const std::uint64_t usable = free - std::min(free / 16, MiB(256));
-  const std::uint64_t limit = options.memory > 0 ? std::min(options.memory, usable) : usable;
+void Blueprint::choose_gpu(Purpose purpose) {
+  std::optional<cuda::Card> card;
+  try {
+    card = cuda::choose_card(options_.gpu);
+  } catch (const Failure&) {
+    if (purpose == Purpose::open || options_.memory == 0 || may_fall_back()) throw;
+  }
+  gpu = cuda::Gpu::make(card, model.config, options_.cudnn);
+}
 
-  const Planner planner(*this, options, threads);
+void Blueprint::warm_up() {
+  const bool beyond_budget = options_.memory > 0 && plan.minimum_bytes > options_.memory;
+  if (!gpu || beyond_budget) return require_fit();
+  try {
+    gpu->start();
+    fit();
+    require_fit();
+    cuda::self_test(*gpu, model.config, options_.precision, capacity, kernels);
+    fit();
+    require_fit();
+  } catch (const Failure& failure) {
+    fall_back(failure.error());
+    require_fit();
+  }
+}
+
+std::unique_ptr<model::Backend> Blueprint::make_backend(Precision precision) const {
+  return gpu ? gpu->make_backend(model, precision, kernels)
+             : cpu::make_backend(model, precision, threads, kernels);
+}
+
+void Blueprint::fit() {
+  const int context = options_.context > 0 ? options_.context : model.config.shape.positions;
+  const std::optional<std::uint64_t> free = gpu ? gpu->free_bytes() : free_memory();
+  const std::uint64_t usable =
+      free ? usable_part(*free, gpu != nullptr) : std::numeric_limits<std::uint64_t>::max();
+  const std::uint64_t limit = options_.memory > 0 ? std::min(options_.memory, usable) : usable;
+
+  const Planner planner(*this, options_);
   capacity = planner.fit(context, limit);
-  plan = planner.measure(capacity, options.precision);
-  plan.minimum_bytes = planner.minimum(context, options.precision);
-  plan.free_bytes = usable;
+  plan = planner.measure(capacity, options_.precision);
+  plan.minimum_bytes = planner.minimum(context, options_.precision);
+  plan.free_bytes = free ? usable : 0;
+  plan.driver_bytes = gpu ? gpu->driver_bytes() : 0;
   plan.fits = plan.total_bytes <= limit;
-  if (!plan.fits) plan.refusal = planner.refusal(plan, limit);
-  arena_bytes = plan.total_bytes - planner.outside_arena();
+  if (!plan.fits) plan.refusal = planner.refusal(plan, limit, usable);
+}
+
+void Blueprint::require_fit() const {
+  if (!plan.fits) fail(ErrorCode::out_of_memory, "{}", plan.refusal);
+}
+
+bool Blueprint::may_fall_back() const {
+  return options_.device == Device::automatic && !options_.cudnn;
+}
+
+void Blueprint::fall_back(const Error& why) {
+  if (!may_fall_back()) throw Failure(why);
+  why_cpu = why.message;
+  gpu.reset();
+  fit();
 }
 
 }  // namespace gpt2::engine

@@ -13,11 +13,15 @@ using model::Want;
 constexpr auto cancel_latency = std::chrono::milliseconds(10);
 
 /// It has no tokens if there is nothing to compute.
-Text text_of(const Part& part) {
+Text text_of(const Part& part, const Language& language) {
   if (const Scoring* scoring = part.job->scoring()) return scoring->window_text(part.number);
-  const Request& request = part.job->generation()->request;
+  const Generation& generation = *part.job->generation();
+  const Request& request = generation.request;
   if (request.max_tokens == 0) return {};
-  return {.tokens = request.tokens, .growth = request.max_tokens - 1, .keep = request.keep};
+  return {.tokens = request.tokens,
+          .growth = request.max_tokens - 1,
+          .keep = request.keep,
+          .top = generation.top(language)};
 }
 
 }  // namespace
@@ -92,13 +96,15 @@ void Runtime::compute(Deadline deadline) {
   // A cancelled prompt must not hold up the next, unless that one can use its pages.
   if (!jobs_.waiting().empty()) {
     Job* next = jobs_.waiting().front();
-    if (scheduler_.is_wasted(text_of({.job = next, .number = next->started}))) {
+    if (scheduler_.is_wasted(text_of({.job = next, .number = next->started}, language_))) {
       scheduler_.abandon();
       backend_->abandon();
     }
   }
   computing_ = !backend_->advance(deadline);
-  if (!computing_) scheduler_.complete();
+  if (computing_) return;
+  if (backend_->failure() != nullptr) scheduler_.abandon();
+  scheduler_.complete();
 }
 
 bool Runtime::end_one_cancelled() {
@@ -122,7 +128,7 @@ bool Runtime::end_one_cancelled() {
 void Runtime::admit() {
   Job& job = *jobs_.waiting().front();
   Part part{.job = &job, .number = jobs_.start_part(job)};
-  const Text text = text_of(part);
+  const Text text = text_of(part, language_);
   if (text.tokens.empty()) return end(job, event_of(part, Finish::length));
   if (const Generation* generation = job.generation()) {
     part.draft = Draft(*generation, part.number, *language_.codec);
@@ -133,16 +139,24 @@ void Runtime::admit() {
 bool Runtime::deliver(int row, StandardFloats& mode) {
   const Slot slot = scheduler_.owner(row);
   Part& part = parts_[slot];
-  if (batch_[row].want == Want::nothing || part.job == nullptr) return true;
+  const Error* failure = backend_->failure();
+  if (part.job == nullptr || (batch_[row].want == Want::nothing && failure == nullptr)) return true;
   part.reused = scheduler_.reused(slot);
 
   Event event = event_of(part, {});
   const Generation* generation = part.job->generation();
-  if (!part.draft.choice && !is_finite(row)) {
+  if (failure != nullptr) {
+    event.error = failure;
+  } else if (!part.draft.choice && !is_finite(row)) {
     event.error = &errors_.overflow;
   } else if (generation != nullptr) {
-    const Generator::Turn turn{*generation, part.draft, scheduler_.tokens_in_view(slot),
-                               language_,   errors_,    mode};
+    const Generator::Turn turn{*generation,
+                               part.draft,
+                               scheduler_.tokens_in_view(slot),
+                               backend_->normaliser(row),
+                               language_,
+                               errors_,
+                               mode};
     if (!generator_.advance(turn, backend_->logits(row), event, outbox_)) return false;
   } else {
     record_score(row, event, mode);
@@ -160,6 +174,7 @@ bool Runtime::deliver(int row, StandardFloats& mode) {
 
 bool Runtime::is_finite(int row) {
   if (batch_[row].want == Want::score) return std::isfinite(backend_->score(row).logprob);
+  if (const auto normaliser = backend_->normaliser(row)) return std::isfinite(*normaliser);
   const std::span<const float> logits = backend_->logits(row);
   return std::isfinite(kernels_.largest_magnitude(logits.data(), int(logits.size())));
 }

@@ -50,7 +50,8 @@ Slot Scheduler::add(const Text& text) {
            .targets = text.targets,
            .length = length,
            .first_wanted = length - text.wanted_rows,
-           .growth = text.growth};
+           .growth = text.growth,
+           .top = text.top};
   return order_[count_++] = static_cast<Slot>(free - sequences_.begin());
 }
 
@@ -116,7 +117,8 @@ void Scheduler::add_rows(Slot slot, int row_limit) {
                            .position = position,
                            .pages = sequence.pages.data(),
                            .want = want,
-                           .target = want == Want::score ? sequence.targets[wanted] : 0};
+                           .target = want == Want::score ? sequence.targets[wanted] : 0,
+                           .top = sequence.top};
     ++sequence.planned;
   }
 }

@@ -23,6 +23,7 @@ struct Text {
   std::span<const Token> targets = {};
   int growth = 0;  ///< Most tokens that will be appended.
   int keep = 0;
+  int top = 0;  ///< As in a row.
 };
 
 class Scheduler {
@@ -65,9 +66,10 @@ class Scheduler {
     int length = 0;  ///< Of the tokens in view.
     int first_wanted = 0;
     int growth = 0;
+    int top = 0;
     int held_pages = 0;
-    int firm_pages =
-        0;  ///< The first so many stay until the text ends. A window move drops the rest.
+    /// The first so many stay until the text ends. A window move drops the rest.
+    int firm_pages = 0;
     int computed = 0;
     int planned = 0;  ///< Rows in the running batch.
     int reused = 0;

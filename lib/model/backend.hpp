@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -17,7 +18,11 @@ inline constexpr int page_positions = 16;
 
 enum class Want : std::uint8_t { nothing, score, logits };
 
-/// One token to compute. A batch is a flat list of these, from any mix of texts.
+/// The most that `Row::top` may be.
+inline constexpr int max_top = 128;
+
+/// One token to compute. A batch is a flat list of these, from any mix of texts. The rows of one
+/// text lie together and in order.
 struct Row {
   Token token = 0;
   int position = 0;
@@ -25,6 +30,8 @@ struct Row {
   const Page* pages = nullptr;
   Want want = Want::nothing;
   Token target = 0;  ///< The token to score.
+  /// If not 0, only so many of the highest logits matter. The rest may come as minus infinity.
+  int top = 0;
 };
 
 struct TargetScore {
@@ -52,6 +59,8 @@ class Backend {
   virtual void lay_out(const Capacity& capacity, Arena& arena) = 0;
   /// What it holds beside the arena.
   virtual std::uint64_t overhead_bytes() const = 0;
+  /// The count of what it will take on its card, once it is laid out. Null for the CPU.
+  virtual const Arena* card_memory() const { return nullptr; }
 
   /// Reads the weights into place, and is then done with the model. `progress` gets the share
   /// done, and may throw to end the load.
@@ -64,9 +73,14 @@ class Backend {
   /// Lets the batch finish as soon as it can, with no results.
   virtual void abandon() noexcept = 0;
 
+  /// Null, unless the finished batch failed. Then it has no results, and has cached nothing.
+  virtual const Error* failure() const noexcept { return nullptr; }
+
   /// Results of the finished batch, by a row's place in it. The caller may change the logits, and
   /// they are padded to a multiple of 16.
   virtual std::span<float> logits(int row) noexcept = 0;
+  /// Where logits were left out: the log of the sum of exp(logit) over all. NaN if one overflowed.
+  virtual std::optional<double> normaliser(int /*row*/) const noexcept { return {}; }
   virtual TargetScore score(int row) const noexcept = 0;
 };
 

@@ -16,7 +16,7 @@
 namespace gpt2::model {
 
 /// All that a model's headers tell. Its files stay open while it lives, for the load.
-struct Model {
+struct Model : Network {
   /// Without `vocabulary`, it looks for one where the checkpoint's own tools leave it.
   explicit Model(const Location& location, std::shared_ptr<const Folder> vocabulary = {});
 
@@ -36,11 +36,9 @@ struct Model {
   std::shared_ptr<const checkpoint::ConvertedFile> converted;  ///< Null, or the same as `folder`.
   std::shared_ptr<const Folder> folder;
   std::shared_ptr<const Folder> vocabulary_folder;
-  bool foreign_vocabulary = false;   ///< The user named a folder other than the model's for it.
-  std::vector<std::string> notices;  ///< For the log: what was chosen or assumed.
-  Config config;
+  bool foreign_vocabulary = false;    ///< The user named a folder other than the model's for it.
+  std::vector<std::string> notices;   ///< For the log: what was chosen or assumed.
   checkpoint::Checkpoint checkpoint;  ///< Its tensors go by Hugging Face's names.
-  std::vector<Stage> stages;
 };
 
 /// The folder that holds a model's vocabulary, or else the model's own. Needs no weights.

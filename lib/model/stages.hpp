@@ -55,4 +55,10 @@ using Stage = std::variant<Embed, Linear, Attention, Head>;
 
 std::vector<Stage> forward_pass(const Config& config, const Weights& weights);
 
+/// All that a back end knows of a model.
+struct Network {
+  Config config;
+  std::vector<Stage> stages;
+};
+
 }  // namespace gpt2::model

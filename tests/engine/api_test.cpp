@@ -194,7 +194,7 @@ TEST_CASE("cuda never falls back, and automatic says why it takes the CPU") {
   std::string log;
   open(folder.path(), {.device = Device::automatic,
                        .on_log = [&](LogLevel, std::string_view message) { log += message; }});
-  CHECK_THAT(log, ContainsSubstring("using the CPU: "));
+  CHECK_THAT(log, ContainsSubstring("running on the CPU: "));
 }
 
 }  // namespace

@@ -1,0 +1,166 @@
+#include "cuda/batch.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "cuda/buckets.hpp"
+
+namespace gpt2::cuda {
+namespace {
+
+using model::Want;
+
+constexpr device::Row filler_row = {.token = 0, .position = 0, .table = -1, .run = 0};
+constexpr device::Wanted filler_wanted = {.row = 0, .target = -1, .top = 0};
+
+/// How many rows from `first` on are of one text.
+int text_rows(std::span<const model::Row> rows, int first) {
+  int end = first + 1;
+  while (end < std::ssize(rows) && rows[end].pages == rows[first].pages) ++end;
+  return end - first;
+}
+
+/// Stops at the first call that fails.
+struct Queue {
+  template <class T>
+  void copy(const T* to, std::span<T> from, cudaMemcpyKind kind) {
+    if (status != cudaSuccess) return;
+    status = cudaMemcpyAsync(const_cast<T*>(to), from.data(), from.size_bytes(), kind, stream);
+  }
+  void launch(cudaGraphExec_t graph) {
+    if (status == cudaSuccess) status = cudaGraphLaunch(graph, stream);
+  }
+
+  cudaStream_t stream;
+  cudaError_t status = cudaSuccess;
+};
+
+double normaliser_of(const device::Summary& summary) {
+  return summary.highest + std::log(double{summary.total});
+}
+
+}  // namespace
+
+Batch::Batch(const model::Capacity& capacity, int vocabulary, bool cudnn, Arena& arena)
+    : capacity_(capacity),
+      vocabulary_(vocabulary),
+      stride_(round_up(vocabulary, 16)),
+      cudnn_(cudnn),
+      agenda_(capacity, arena),
+      // The last round is filled up to its bucket.
+      wanted_(arena.make<device::Wanted>(capacity.rows + 2 * capacity.logit_rows, Use::other)),
+      summaries_(arena.make<device::Summary>(capacity.rows, Use::scratch)),
+      logits_(arena.make<float>(std::uint64_t{stride_} * capacity.logit_rows, Use::scratch)),
+      places_(arena.make<Place>(capacity.rows, Use::other)) {}
+
+cudaError_t Batch::enqueue(std::span<const model::Row> rows, const Layout& layout,
+                           const Graphs& graphs, cudaStream_t stream) noexcept {
+  if (rows.empty()) return cudaSuccess;
+  const int bucket = bucket_for(int(rows.size()), capacity_.rows);
+  const int entries = describe(rows, bucket);
+  list_wanted(rows);
+
+  Queue queue{stream};
+  const auto round_bucket = [&](int first) {
+    return bucket_for(std::min(capacity_.logit_rows, wanted_count_ - first), capacity_.logit_rows);
+  };
+  const auto send_wanted = [&](int first) {
+    if (first >= wanted_count_) return;
+    queue.copy(layout.head.picked, wanted_.subspan(first, round_bucket(first)),
+               cudaMemcpyHostToDevice);
+  };
+  queue.copy(layout.agenda.bytes(0).data(), agenda_.bytes(entries), cudaMemcpyHostToDevice);
+  send_wanted(0);  // Before the body, so that no copy comes between the two graphs.
+  queue.launch(graphs.body(bucket, agenda_.long_run()->rows > 0));
+
+  for (int first = 0; first < wanted_count_; first += capacity_.logit_rows) {
+    const int count = std::min(capacity_.logit_rows, wanted_count_ - first);
+    queue.launch(graphs.head(round_bucket(first)));
+    queue.copy(&summaries_[first], std::span(layout.summarise.to, count), cudaMemcpyDeviceToHost);
+    for (int i = 0; i < count; ++i) {
+      if (wanted_[first + i].target >= 0) continue;
+      const std::span<float> row(layout.head.to.data + i * layout.head.to.stride, vocabulary_);
+      queue.copy(logits_at(places_[wanted_[first + i].row].logits).data(), row,
+                 cudaMemcpyDeviceToHost);
+    }
+    send_wanted(first + count);
+  }
+  return queue.status;
+}
+
+int Batch::describe(std::span<const model::Row> rows, int bucket) noexcept {
+  const int size = int(rows.size());
+  std::fill(agenda_.rows() + size, agenda_.rows() + bucket, filler_row);
+
+  device::LongRun& long_run = *agenda_.long_run() = {};
+  for (int first = 0, count = 0; cudnn_ && first < size; first += count) {
+    count = text_rows(rows, first);
+    if (count <= std::max(long_run.rows, device::run_rows)) continue;
+    long_run = {first, count, rows[first].position + count, 0};
+  }
+  // cuDNN finds the long run's table at the start, and may read all of a context's entries.
+  int entries = 0;
+  if (long_run.rows > 0) {
+    entries = divide_up(capacity_.context, model::page_positions);
+    std::fill_n(agenda_.tables(), entries, 0);
+  }
+
+  for (int first = 0, count = 0; first < size; first += count) {
+    count = text_rows(rows, first);
+    const bool is_long = long_run.rows > 0 && first == long_run.first_row;
+    const int table = is_long ? 0 : entries;
+    const int pages = rows[first + count - 1].position / model::page_positions + 1;
+    std::copy_n(rows[first].pages, pages, agenda_.tables() + table);
+    if (!is_long) entries += pages;
+    for (int i = 0; i < count; ++i) {
+      const bool starts_run = !is_long && i % device::run_rows == 0;
+      agenda_.rows()[first + i] = {.token = rows[first + i].token,
+                                   .position = rows[first + i].position,
+                                   .table = table,
+                                   .run = starts_run ? std::min(device::run_rows, count - i) : 0};
+    }
+  }
+  return entries;
+}
+
+void Batch::list_wanted(std::span<const model::Row> rows) noexcept {
+  wanted_count_ = 0;
+  for (int i = 0, with_logits = 0; i < std::ssize(rows); ++i) {
+    const model::Row& row = rows[i];
+    if (row.want == Want::nothing) continue;
+    const bool scored = row.want == Want::score;
+    places_[i] = {.wanted = wanted_count_, .logits = scored ? 0 : with_logits++};
+    wanted_[wanted_count_++] = {
+        .row = i, .target = scored || row.top > 0 ? row.target : -1, .top = row.top};
+  }
+  std::fill_n(wanted_.begin() + wanted_count_, 2 * capacity_.logit_rows, filler_wanted);
+}
+
+std::span<float> Batch::logits(int row) noexcept {
+  Place& place = places_[row];
+  const std::span<float> logits = logits_at(place.logits).first(vocabulary_);
+  const int top = wanted_[place.wanted].top;
+  if (top > 0 && !std::exchange(place.spread, true)) {
+    std::ranges::fill(logits, -std::numeric_limits<float>::infinity());
+    for (const auto [logit, token] : std::span(summaries_[place.wanted].top).first(top)) {
+      // A faulty card must not make us write beyond the row.
+      if (token >= 0 && token < vocabulary_) logits[token] = logit;
+    }
+  }
+  return logits;
+}
+
+std::optional<double> Batch::normaliser(int row) const noexcept {
+  const int wanted = places_[row].wanted;
+  if (wanted_[wanted].top == 0) return {};
+  return normaliser_of(summaries_[wanted]);
+}
+
+model::TargetScore Batch::score(int row) const noexcept {
+  const device::Summary& summary = summaries_[places_[row].wanted];
+  return {static_cast<float>(summary.target_logit - normaliser_of(summary)), summary.rank};
+}
+
+}  // namespace gpt2::cuda

@@ -1,0 +1,91 @@
+// The stage list bound to the card's memory: all that the CUDA back end holds there.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "base/arena.hpp"
+#include "cuda/cards.hpp"
+#include "kernels/cuda/kernels.hpp"
+#include "model/backend.hpp"
+#include "model/stages.hpp"
+
+namespace gpt2::cuda {
+
+namespace device = kernels::cuda;
+
+/// What cudaMalloc gives, and cuBLAS wants of its workspace.
+inline constexpr std::size_t card_alignment = 256;
+
+/// A batch, as the kernels read it. It is one block, so that one copy takes it to the card.
+class Agenda {
+ public:
+  Agenda() = default;
+  Agenda(const model::Capacity& capacity, Arena& arena);
+
+  device::LongRun* long_run() const { return at<device::LongRun>(0); }
+  device::Row* rows() const { return at<device::Row>(rows_at); }
+  /// Page tables, one after another.
+  std::int32_t* tables() const { return at<std::int32_t>(tables_at_); }
+  /// From the start to the end of so many entries of the tables.
+  std::span<std::byte> bytes(std::size_t entries) const {
+    return {start_, tables_at_ + entries * sizeof(std::int32_t)};
+  }
+
+ private:
+  static constexpr std::size_t rows_at = sizeof(device::LongRun);
+
+  template <class T>
+  T* at(std::size_t offset) const {
+    return start_ == nullptr ? nullptr : reinterpret_cast<T*>(start_ + offset);
+  }
+
+  std::size_t tables_at_ = 0;
+  std::byte* start_ = nullptr;
+};
+
+using Stage = std::variant<device::Embed, device::Linear, device::Attention>;
+
+/// What a load must put on the card.
+struct Cargo {
+  struct Floats {
+    model::Weight source;
+    float* to;
+  };
+  struct Matrix {
+    model::Matrix source;
+    std::optional<model::Weight> gains;  ///< They choose the inputs that stay in float.
+    device::Matrix to;
+  };
+
+  std::vector<std::span<std::byte>> zeros;  ///< Cleared first.
+  std::vector<Floats> floats;
+  std::vector<Matrix> matrices;
+};
+
+struct Layout {
+  Agenda agenda;
+  std::vector<Stage> body;
+  device::Linear head = {};
+  device::Summarise summarise = {};
+
+  void* prepared = nullptr;
+  std::span<device::Half> widened;
+  std::span<std::byte> blas_workspace;
+
+  /// For cuDNN.
+  device::Half* queries = nullptr;
+  device::Half* results = nullptr;
+  void* cudnn_workspace = nullptr;
+
+  Cargo cargo;
+};
+
+Layout lay_out(const model::Network& network, Precision precision, const model::Capacity& capacity,
+               const Card& card, bool cudnn, Arena& arena);
+
+}  // namespace gpt2::cuda

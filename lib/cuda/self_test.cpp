@@ -1,0 +1,207 @@
+#include "cuda/self_test.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <deque>
+#include <functional>
+
+#include "base/failure.hpp"
+#include "cpu/backend.hpp"
+
+namespace gpt2::cuda {
+namespace {
+
+using model::Want;
+
+/// One for each kind of kernel, and one for cuBLAS and cuDNN. They follow each other in one text.
+constexpr std::array batch_sizes = {16, 8, 4, 2, 1};
+constexpr int positions = 32;
+constexpr int top = 5;
+
+/// A tensor of evenly spread values, which are worked out as they are read.
+class Noise final : public Source {
+ public:
+  Noise(int rows, int columns, float reach, std::uint64_t seed)
+      : tensor_{.name = "noise",
+                .type = checkpoint::Type::f32,
+                .shape = {rows, columns},
+                .source = this},
+        reach_(reach),
+        seed_(seed) {}
+
+  model::Weight weight() const { return {&tensor_, int(tensor_.shape[0]), int(tensor_.shape[1])}; }
+
+  const std::string& name() const override { return tensor_.name; }
+  std::uint64_t size() const override { return tensor_.bytes(); }
+  void read(std::uint64_t offset, std::span<std::byte> into) const override {
+    for (std::size_t at = 0; at < into.size(); at += sizeof(float)) {
+      std::uint64_t bits = (seed_ << 32) + offset + at;
+      for (int round = 0; round < 3; ++round) bits = (bits ^ bits >> 29) * 0x9E3779B97F4A7C15;
+      const float value = reach_ * (float(bits >> 40) / 0x1p23F - 1);
+      std::memcpy(&into[at], &value, sizeof value);
+    }
+  }
+
+ private:
+  checkpoint::Tensor tensor_;
+  float reach_;
+  std::uint64_t seed_;
+};
+
+/// One layer with the real model's heads and activation, and no larger in any size.
+class Miniature : public model::Network {
+ public:
+  explicit Miniature(const model::Config& real) : Network{real, {}} {
+    ModelShape& shape = config.shape;
+    shape.layers = 1;
+    shape.heads = std::min(shape.heads, 2);
+    shape.width = shape.heads * real.head_size();
+    shape.inner_width = std::min(shape.inner_width, 192);
+    shape.vocabulary = std::min(shape.vocabulary, 300);
+
+    model::Weights weights;
+    weights.tokens = weights.head = {noise(shape.vocabulary, shape.width, 1), true};
+    weights.positions = noise(positions, shape.width, 1);
+    weights.layers.push_back({.ln_1 = norm(),
+                              .c_attn = affine(shape.width, 3 * shape.width),
+                              .attn_proj = affine(shape.width, shape.width),
+                              .ln_2 = norm(),
+                              .c_fc = affine(shape.width, shape.inner_width),
+                              .mlp_proj = affine(shape.inner_width, shape.width)});
+    weights.ln_f = norm();
+    // Unscaled scores would make the softmax so sharp that rounding looks like a fault.
+    config.scale_by_head_size = true;
+    stages = forward_pass(config, weights);
+  }
+
+ private:
+  model::Weight noise(int rows, int columns, float reach) {
+    return tensors_.emplace_back(rows, columns, reach, tensors_.size()).weight();
+  }
+  model::Norm norm() {
+    return {noise(1, config.shape.width, 1.7F), noise(1, config.shape.width, 0.5F), 1e-5F};
+  }
+  /// Its outputs are about as large as its inputs.
+  model::Affine affine(int inputs, int outputs) {
+    return {{noise(inputs, outputs, std::sqrt(3.F / float(inputs)))}, noise(1, outputs, 0.5F)};
+  }
+
+  std::deque<Noise> tensors_;
+};
+
+class Runner {
+ public:
+  Runner(std::unique_ptr<model::Backend> backend, const model::Capacity& capacity)
+      : backend_(std::move(backend)) {
+    backend_->lay_out(capacity, arena_);
+    arena_ = Arena(arena_.taken());
+    backend_->lay_out(capacity, arena_);
+    backend_->load([](double) {});
+  }
+
+  model::Backend& run(std::span<const model::Row> rows) {
+    backend_->begin(rows);
+    while (!backend_->advance(Deadline::max())) {
+    }
+    if (const Error* failure = backend_->failure()) throw Failure(*failure);
+    return *backend_;
+  }
+
+ private:
+  Arena arena_;
+  std::unique_ptr<model::Backend> backend_;
+};
+
+/// How far a row's results are from the logits that they should follow from. NaN if any is NaN.
+double distance(model::Backend& card, const model::Row& row, int index,
+                std::span<const float> expected, const kernels::Kernels& kernels) {
+  double worst = 0;
+  const auto compare = [&](double found, double wanted) {
+    if (!std::isnan(worst) && !(std::abs(found - wanted) <= worst))
+      worst = std::abs(found - wanted);
+  };
+  std::vector<float> sorted(expected.begin(), expected.end());
+  std::ranges::sort(sorted, std::greater{});
+  const double normaliser = kernels.score(expected.data(), int(expected.size()), 0).normaliser;
+
+  if (row.want == Want::score) {
+    const auto [logprob, rank] = card.score(index);
+    compare(logprob, expected[row.target] - normaliser);
+    compare(rank >= 1 && rank <= std::ssize(sorted) ? sorted[rank - 1] : NAN, expected[row.target]);
+    return worst;
+  }
+  const std::span<const float> logits = card.logits(index);
+  int found = 0;
+  for (std::size_t token = 0; token < logits.size(); ++token) {
+    if (row.top > 0 && logits[token] == -INFINITY) continue;
+    ++found;
+    compare(logits[token], expected[token]);
+    if (row.top > 0) compare(std::min(logits[token], sorted[row.top - 1]), sorted[row.top - 1]);
+  }
+  if (row.top > 0)
+    compare(found == row.top ? card.normaliser(index).value_or(NAN) : NAN, normaliser);
+  return worst;
+}
+
+/// As a share of the largest logit, and several times what rounding gives. At int8 only the CPU
+/// rounds the activations.
+double tolerance(Precision precision) {
+  if (precision == Precision::f32) return 1e-4;
+  return precision == Precision::f16 ? 5e-3 : 5e-2;
+}
+
+}  // namespace
+
+void self_test(const Gpu& gpu, const model::Config& config, Precision precision,
+               const model::Capacity& capacity, const kernels::Kernels& kernels) {
+  const Miniature model(config);
+  const int vocabulary = model.config.shape.vocabulary;
+  const int context = std::min(capacity.context, positions);
+  const int most_rows = std::min(capacity.rows, batch_sizes[0]);
+  model::Capacity sizes{.context = context,
+                        .sequences = 1,
+                        .rows = most_rows,
+                        .logit_rows = most_rows,
+                        .pages = divide_up(context, model::page_positions)};
+  Runner cpu(cpu::make_backend(model, precision, 1, kernels), sizes);
+  sizes.logit_rows = std::min(most_rows, capacity.logit_rows);
+  Runner card(gpu.make_backend(model, precision, kernels), sizes);
+
+  const std::array<model::Page, 2> pages = {sizes.pages - 1, 0};
+  int position = 0;
+  for (const int size : batch_sizes) {
+    std::vector<model::Row> rows(std::min(size, most_rows));
+    if (position + std::ssize(rows) > context) position = 0;
+    for (model::Row& row : rows) {
+      row = {.token = (37 * position + size) % vocabulary,
+             .position = position,
+             .pages = pages.data(),
+             .want = Want::logits};
+      ++position;
+    }
+    model::Backend& reference = cpu.run(rows);
+
+    // The last row wants logits, by turns all or the highest, and the others a score.
+    for (model::Row& row : std::span(rows).first(rows.size() - 1)) {
+      row.want = Want::score;
+      row.target = 11 * row.position % vocabulary;
+    }
+    if (size == 8 || size == 2) rows.back().top = std::min(top, vocabulary);
+    model::Backend& tested = card.run(rows);
+
+    for (int i = 0; i < std::ssize(rows); ++i) {
+      const std::span<const float> expected = reference.logits(i);
+      const double error = distance(tested, rows[i], i, expected, kernels) /
+                           kernels.largest_magnitude(expected.data(), vocabulary);
+      if (error <= tolerance(precision)) continue;
+      fail(ErrorCode::device,
+           "{} computes wrongly: in a test batch of {} rows its logits are {:.2g}% off the CPU's; "
+           "undo any overclocking, update the driver, or use another device",
+           gpu.card().description, rows.size(), 100 * error);
+    }
+  }
+}
+
+}  // namespace gpt2::cuda

@@ -1,0 +1,101 @@
+#include "cuda/session.hpp"
+
+#include <thread>
+
+#include "base/failure.hpp"
+#include "base/units.hpp"
+#include "cuda/libraries.hpp"
+#include "cuda/status.hpp"
+
+namespace gpt2::cuda {
+
+Session::Session(Card card) : card_(std::move(card)) {
+  const SharedLibrary driver = open_driver();
+  get_context_ = driver.find<int(CUctx_st**)>("cuCtxGetCurrent");
+  set_context_ = driver.find<int(CUctx_st*)>("cuCtxSetCurrent");
+  if (get_context_ == nullptr || set_context_ == nullptr) {
+    fail(ErrorCode::device, "{} is not NVIDIA's driver; reinstall the driver", driver.path());
+  }
+  const SharedLibrary cublas = open_cublas();
+
+  // A thread remembers cudaSetDevice. Putting the host's choice back would make a context on that
+  // card, which may be someone else's, so the call is made on a thread of its own.
+  cudaError_t status = cudaSuccess;
+  std::thread([&] {
+    status = cudaSetDevice(card_.index);
+    get_context_(&context_);
+  }).join();
+  check(status, "starting it");
+
+  const Visit visit(*this);
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "making a stream");
+  try {
+    blas_.emplace(cublas, card_, stream_);
+  } catch (...) {
+    cudaStreamDestroy(stream_);
+    throw;
+  }
+}
+
+Session::~Session() {
+  const Visit visit(*this);
+  blas_.reset();
+  cudaStreamDestroy(stream_);
+}
+
+Session::Visit::Visit(const Session& session) noexcept : session_(session) {
+  session.get_context_(&hosts_);
+  if (hosts_ != session.context_) session.set_context_(session.context_);
+}
+
+Session::Visit::~Visit() {
+  if (hosts_ != session_.context_) session_.set_context_(hosts_);
+}
+
+Session::Block::Block(Session& session, Kind kind, std::uint64_t bytes)
+    : session_(session), kind_(kind) {
+  const std::string doing = fmt::format("taking {} of {} memory", format_bytes(bytes),
+                                        kind == Kind::card ? "its" : "host");
+  const Visit visit(session);
+  void* start = nullptr;
+  session.check(kind == Kind::card ? cudaMalloc(&start, bytes) : cudaMallocHost(&start, bytes),
+                doing);
+  bytes_ = {static_cast<std::byte*>(start), static_cast<std::size_t>(bytes)};
+  if (kind == Kind::card) session.allocated_bytes_ += bytes;
+}
+
+Session::Block::~Block() {
+  const Visit visit(session_);
+  cudaStreamSynchronize(session_.stream_);
+  kind_ == Kind::card ? cudaFree(bytes_.data()) : cudaFreeHost(bytes_.data());
+  if (kind_ == Kind::card) session_.allocated_bytes_ -= bytes_.size();
+}
+
+std::uint64_t Session::free_bytes() const {
+  const Visit visit(*this);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "asking for its free memory");
+  return free;
+}
+
+void Session::check(cudaError_t status, std::string_view doing) const {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or a host that shares our runtime would take the error for its own.
+  cuda::check(status, card_, doing);
+}
+
+void Session::copy(void* to, std::span<const std::byte> from) const {
+  const Visit visit(*this);
+  check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, stream_),
+        "copying the weights");
+  check(cudaStreamSynchronize(stream_), "copying the weights");
+}
+
+void Session::clear(std::span<std::byte> memory) const {
+  const Visit visit(*this);
+  check(cudaMemsetAsync(memory.data(), 0, memory.size(), stream_), "clearing its memory");
+  check(cudaStreamSynchronize(stream_), "clearing its memory");
+}
+
+}  // namespace gpt2::cuda

@@ -1,0 +1,80 @@
+// One engine's hold on a card: its context, a stream and cuBLAS.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "cuda/blas.hpp"
+#include "cuda/cards.hpp"
+
+struct CUctx_st;
+
+namespace gpt2::cuda {
+
+class Session {
+ public:
+  explicit Session(Card card);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  /// Every CUDA call is made during one. It leaves the thread with the context that the host had.
+  class Visit {
+   public:
+    explicit Visit(const Session& session) noexcept;
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+    ~Visit();
+
+   private:
+    const Session& session_;
+    CUctx_st* hosts_ = nullptr;
+  };
+
+  /// Memory that is freed when the stream has done with it.
+  class Block {
+   public:
+    enum class Kind { card, pinned };
+    Block(Session& session, Kind kind, std::uint64_t bytes);
+    Block(const Block&) = delete;
+    Block& operator=(const Block&) = delete;
+    ~Block();
+
+    std::span<std::byte> bytes() const { return bytes_; }
+
+   private:
+    Session& session_;
+    Kind kind_;
+    std::span<std::byte> bytes_;
+  };
+
+  const Card& card() const { return card_; }
+  cudaStream_t stream() const { return stream_; }
+  const Blas& blas() const { return *blas_; }
+
+  std::uint64_t free_bytes() const;
+  /// What its blocks hold of the card.
+  std::uint64_t allocated_bytes() const { return allocated_bytes_; }
+
+  void check(cudaError_t status, std::string_view doing) const;
+  /// These two wait for the card.
+  void copy(void* to, std::span<const std::byte> from) const;
+  void clear(std::span<std::byte> memory) const;
+
+ private:
+  Card card_;
+  int (*get_context_)(CUctx_st**) = nullptr;
+  int (*set_context_)(CUctx_st*) = nullptr;
+  CUctx_st* context_ = nullptr;
+  cudaStream_t stream_ = nullptr;
+  std::optional<Blas> blas_;
+  std::uint64_t allocated_bytes_ = 0;
+};
+
+}  // namespace gpt2::cuda
