@@ -5,6 +5,7 @@ add_library(gpt2_cli STATIC
   common/delimited.cpp
   common/draft_file.cpp
   common/find_model.cpp
+  common/fleet.cpp
   common/format.cpp
   common/hub/cache.cpp
   common/hub/checksum.cpp
@@ -34,7 +35,7 @@ add_library(gpt2_cli STATIC
 gpt2_compile_options(gpt2_cli)
 target_include_directories(gpt2_cli PUBLIC .)
 target_link_libraries(gpt2_cli
-  PUBLIC gpt2::gpt2 nlohmann_json::nlohmann_json
+  PUBLIC gpt2::gpt2 nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)
 
 foreach(program generate score tokenize convert bench)

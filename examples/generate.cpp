@@ -130,12 +130,12 @@ void generate_story(Flags flags) {
 
 void generate_one(Flags flags) {
   gpt2::Request request = with_prompt(flags);
-  gpt2::Engine engine = open_engine(find_model(flags.engine), flags.engine, request.samples);
+  auto engines = open_engines(find_model(flags.engine), flags.engine, request.samples);
   choose_seed(request);
 
   const auto banner = request.samples > 1 ? std::optional<std::uint64_t>(1) : std::nullopt;
   const bool json = flags.engine.json;
-  Runner(engine, json)
+  Runner(engines, json)
       .run(
           {request, json ? samples_as_json({}, request) : samples_as_text(request.prompt, banner)});
 }
@@ -145,18 +145,19 @@ void generate_batch(Flags flags, BatchFile file) {
   const int samples = file.count_ahead(EngineFlags::most_by_default, [&](const Entry& entry) {
     return read_request(entry, flags.request).samples;
   });
-  gpt2::Engine engine = open_engine(model, flags.engine, samples);
-  check_settings(engine, flags.request);
+  auto engines = open_engines(model, flags.engine, samples);
+  check_settings(engines.front(), flags.request);
+  const gpt2::Tokenizer tokenizer = engines.front().tokenizer();
 
   // JSON records each line's seed, so there each line can draw its own.
   gpt2::Request defaults = flags.request;
   if (!flags.engine.json) choose_seed(defaults);
 
   std::uint64_t banner = 1;
-  Runner(engine, flags.engine.json).run(file, [&](const Entry& entry) -> Job {
+  Runner(engines, flags.engine.json).run(file, [&](const Entry& entry) -> Job {
     const gpt2::Request request = read_request(entry, defaults);
     if (flags.engine.json) return {request, samples_as_json(entry.label, request)};
-    const std::string prompt = request.prompt + take(engine.tokenizer().decode(request.tokens));
+    const std::string prompt = request.prompt + take(tokenizer.decode(request.tokens));
     const std::uint64_t first_banner = banner;
     banner += static_cast<std::uint64_t>(request.samples);
     return {request, samples_as_text(prompt, first_banner)};

@@ -128,19 +128,20 @@ void score(Arguments arguments) {
   const std::filesystem::path model = find_model(flags.engine);
   const int texts =
       batch ? batch->count_ahead(EngineFlags::most_by_default, [](const Entry&) { return 1; }) : 1;
-  gpt2::Engine engine = open_engine(model, flags.engine, texts);
+  auto engines = open_engines(model, flags.engine, texts);
+  const gpt2::Tokenizer tokenizer = engines.front().tokenizer();
 
   const bool json = flags.engine.json;
   const auto make_job = [&](const Label& label, gpt2::ScoreRequest request) -> Job {
     if (request.text.empty() && request.tokens.empty())
       say_once(Level::warning, "the text is empty");
     warn_of_hidden_characters(request.context + request.text);
-    if (logits) send_logits(request, engine.tokenizer(), *logits);
+    if (logits) send_logits(request, tokenizer, *logits);
     return {std::move(request), renderer_for(flags, label)};
   };
-  Runner runner(engine, json);
+  Runner runner(engines, json);
   if (batch) {
-    check_settings(engine, flags.request);
+    check_settings(engines.front(), flags.request);
     if (!json) write_output(table_header(row_unit(flags), batch->other_columns()));
     runner.run(*batch, [&](const Entry& entry) {
       return make_job(entry.label, read_request(entry, flags.request));

@@ -1,5 +1,8 @@
 #include "common/model_flags.hpp"
 
+#include <algorithm>
+#include <charconv>
+
 #include "common/failure.hpp"
 #include "common/find_model.hpp"
 
@@ -16,21 +19,37 @@ Precision parse_precision(const std::string& text) {
   fail(ErrorCode::invalid_input, "must be int8, f16 or f32, not '", text, "'");
 }
 
-Device parse_device(const std::string& text) {
-  const std::string name = lower_case(text);
-  if (name == "auto") return Device::automatic;
-  if (name == "cpu") return Device::cpu;
-  if (name == "cuda") return Device::cuda;
-  constexpr std::string_view cards = "cuda:";
-  if (name.starts_with(cards) && name.size() > cards.size() &&
-      name.find_first_not_of("0123456789,", cards.size()) == std::string::npos) {
-    fail(ErrorCode::device, text,
-         " is unusable: this build cannot choose a card; try --device auto");
+std::vector<int> parse_cards(std::string_view list, const std::string& text) {
+  std::vector<int> cards;
+  while (true) {
+    const std::string_view word = list.substr(0, list.find(','));
+    int card = -1;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), card);
+    if (error != std::errc() || end != word.data() + word.size() || word.starts_with('-')) {
+      fail(ErrorCode::invalid_input, "must number its cards as in cuda:0 or cuda:2,3, not '", text,
+           "'");
+    }
+    if (std::find(cards.begin(), cards.end(), card) != cards.end()) {
+      fail(ErrorCode::invalid_input, "names card ", card, " twice");
+    }
+    cards.push_back(card);
+    if (word.size() == list.size()) return cards;
+    list.remove_prefix(word.size() + 1);
   }
-  fail(ErrorCode::invalid_input, "must be auto, cpu or cuda, not '", text, "'");
 }
 
 }  // namespace
+
+DeviceChoice parse_device(const std::string& text) {
+  const std::string name = lower_case(text);
+  if (name == "auto") return {Device::automatic};
+  if (name == "cpu") return {Device::cpu};
+  if (name == "cuda") return {Device::cuda};
+  if (constexpr std::string_view prefix = "cuda:"; name.starts_with(prefix)) {
+    return {Device::cuda, parse_cards(std::string_view(name).substr(prefix.size()), text)};
+  }
+  fail(ErrorCode::invalid_input, "must be auto, cpu, cuda or cuda:N, not '", text, "'");
+}
 
 const char* name_of(Precision precision) {
   switch (precision) {
@@ -72,8 +91,13 @@ void EngineFlags::add_precision_to(CommandLine& command_line) {
 void EngineFlags::add_to(CommandLine& command_line) {
   model.add_to(command_line);
   add_precision_to(command_line);
-  command_line.add("device", "auto|cpu|cuda", "Where the model runs (default: auto)",
-                   [this](const std::string& text) { options.device = parse_device(text); });
+  command_line.add("device", "auto|cpu|cuda[:N,...]",
+                   "Where the model runs; cards share the requests (default: auto)",
+                   [this](const std::string& text) {
+                     DeviceChoice choice = parse_device(text);
+                     options.device = choice.device;
+                     cards = std::move(choice.cards);
+                   });
   command_line.add("memory", "SIZE", "The budget: 200M, 1.5G, or 80% of what is free",
                    [this](const std::string& text) { memory = parse_memory_size(text); });
   command_line.add({
@@ -81,6 +105,7 @@ void EngineFlags::add_to(CommandLine& command_line) {
        concat("Most requests in flight (default: all, up to ", most_by_default, ')'), 1},
       {"context", &options.context, "N", "Tokens kept for each request (default: the model's)", 1},
       {"threads", &options.threads, "N", "CPU threads (default: the cores, up to 8)", 1},
+      {"cudnn", &options.cudnn, "", "On a GPU, use cuDNN's attention for prompts"},
       {"dry-run", &dry_run, "", "Print the memory plan without reading weights"},
   });
   command_line.section("Output");

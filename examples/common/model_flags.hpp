@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/command_line.hpp"
 #include "common/memory_size.hpp"
@@ -19,6 +20,13 @@ struct ModelFlags {
   std::optional<std::string> tokenizer = {};
 };
 
+struct DeviceChoice {
+  gpt2::Device device;
+  std::vector<int> cards = {};  ///< Those of `cuda:2,3`.
+};
+
+DeviceChoice parse_device(const std::string& text);
+
 struct EngineFlags {
   /// The batch's size without `--batch-size`, where there is work enough.
   static constexpr int most_by_default = 16;
@@ -28,6 +36,7 @@ struct EngineFlags {
 
   ModelFlags model = {};
   gpt2::Options options = {.batch_size = 0, .device = gpt2::Device::automatic};
+  std::vector<int> cards = {};  ///< Each gets an engine.
   bool precision_given = false;
   MemorySize memory = {};
   bool dry_run = false;

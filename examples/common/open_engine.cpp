@@ -17,8 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int requests) {
+gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int requests,
+                          std::optional<int> card) {
   gpt2::Options options = flags.options;
+  options.gpu = card;
   if (options.batch_size == 0) {
     options.batch_size = std::clamp(requests, 1, EngineFlags::most_by_default);
   }
@@ -34,9 +36,11 @@ gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int 
   return options;
 }
 
+bool on_gpu(const gpt2::Plan& plan) { return plan.device.starts_with("cuda"); }
+
 std::string summary(const EngineFlags& flags, const gpt2::Plan& plan) {
-  return concat(flags.model.name, " on ", plan.device, ", ",
-                counted(static_cast<std::uint64_t>(plan.threads), "thread"), ", ",
+  const std::string threads = counted(static_cast<std::uint64_t>(plan.threads), "thread") + ", ";
+  return concat(flags.model.name, " on ", plan.device, ", ", on_gpu(plan) ? "" : threads,
                 name_of(flags.options.precision), ", ", size_text(plan.total_bytes), ", batch ",
                 plan.batch_size, ", context ", plan.context);
 }
@@ -46,11 +50,19 @@ std::string plan_as_text(const gpt2::Plan& plan, std::uint64_t budget_bytes) {
     return concat("  ", std::left, std::setw(10), name, std::right, std::setw(10), size_text(bytes),
                   note, '\n');
   };
+  const std::string beside =
+      on_gpu(plan) ? row("driver", plan.driver_bytes,
+                         "  more on the card, for CUDA and cuBLAS: an estimate") +
+                         row("host", plan.host_bytes, "  of the computer's own memory")
+                   : "";
+  // A GPU's plan can be made with no card.
+  const bool free_is_known = !on_gpu(plan) || plan.free_bytes > 0;
   return row("weights", plan.weights_bytes) + row("KV cache", plan.kv_bytes) +
          row("scratch", plan.scratch_bytes) + row("other", plan.other_bytes) +
-         row("total", plan.total_bytes, plan.fits ? "  fits" : "  does not fit") +
+         row("total", plan.total_bytes, plan.fits ? "  fits" : "  does not fit") + beside +
          row("minimum", plan.minimum_bytes, "  for one request at the full context") +
-         (budget_bytes > 0 ? row("budget", budget_bytes) : "") + row("free", plan.free_bytes);
+         (budget_bytes > 0 ? row("budget", budget_bytes) : "") +
+         (free_is_known ? row("free", plan.free_bytes) : "");
 }
 
 std::string plan_as_json(const gpt2::Plan& plan, const gpt2::Options& options) {
@@ -61,6 +73,8 @@ std::string plan_as_json(const gpt2::Plan& plan, const gpt2::Options& options) {
       {"kv_bytes", plan.kv_bytes},
       {"scratch_bytes", plan.scratch_bytes},
       {"other_bytes", plan.other_bytes},
+      {"host_bytes", on_gpu(plan) ? Json(plan.host_bytes) : Json()},
+      {"driver_bytes", on_gpu(plan) ? Json(plan.driver_bytes) : Json()},
       {"minimum_bytes", plan.minimum_bytes},
       {"budget_bytes", options.memory > 0 ? Json(options.memory) : Json()},
       {"free_bytes", plan.free_bytes},
@@ -76,16 +90,22 @@ const char* no_download_reason(const EngineFlags& flags) {
   return flags.dry_run ? "--dry-run downloads nothing; run once without it" : "";
 }
 
-gpt2::Engine load(const fs::path& folder, const EngineFlags& flags, int requests) {
-  gpt2::Options options = options_for(folder, flags, requests);
-  if (flags.dry_run) {
+/// Prints a plan for each engine. Fails if one does not fit.
+void show_plans(const fs::path& folder, const EngineFlags& flags,
+                std::span<const gpt2::Options> setups) {
+  std::string shown;
+  std::string refusal;
+  for (const gpt2::Options& options : setups) {
     const gpt2::Plan plan = take(gpt2::plan(folder, options));
-    write_output(flags.json ? plan_as_json(plan, options)
-                            : summary(flags, plan) + '\n' + plan_as_text(plan, options.memory));
-    if (!plan.fits) fail(ErrorCode::out_of_memory, plan.refusal);
-    throw NothingLeftToDo();
+    shown += flags.json ? plan_as_json(plan, options)
+                        : summary(flags, plan) + '\n' + plan_as_text(plan, options.memory);
+    if (!plan.fits && refusal.empty()) refusal = plan.refusal;
   }
+  write_output(shown);
+  if (!refusal.empty()) fail(ErrorCode::out_of_memory, refusal);
+}
 
+gpt2::Engine load(const fs::path& folder, const EngineFlags& flags, gpt2::Options options) {
   ProgressBar bar("loading");
   options.on_progress = [&bar](double done) {
     bar.show(done);
@@ -94,6 +114,26 @@ gpt2::Engine load(const fs::path& folder, const EngineFlags& flags, int requests
   gpt2::Engine engine = take(gpt2::Engine::open(folder, options));
   say(Level::info, summary(flags, engine.plan()));
   return engine;
+}
+
+std::vector<gpt2::Engine> load_all(const fs::path& folder, const EngineFlags& flags, int requests) {
+  std::vector<gpt2::Options> setups;
+  for (const int card : flags.cards) setups.push_back(options_for(folder, flags, requests, card));
+  if (setups.empty()) setups.push_back(options_for(folder, flags, requests, std::nullopt));
+  if (flags.dry_run) {
+    show_plans(folder, flags, setups);
+    throw NothingLeftToDo();
+  }
+
+  // A later card's refusal should not wait for the first one's load.
+  for (const gpt2::Options& options : std::span(setups).subspan(1)) {
+    const gpt2::Plan plan = take(gpt2::plan(folder, options));
+    if (!plan.fits) fail(ErrorCode::out_of_memory, plan.refusal);
+  }
+  std::vector<gpt2::Engine> engines;
+  engines.reserve(setups.size());
+  for (const gpt2::Options& options : setups) engines.push_back(load(folder, flags, options));
+  return engines;
 }
 
 void withdraw(gpt2::Engine& engine, gpt2::RequestId request) {
@@ -141,11 +181,25 @@ void with_vocabulary(const EngineFlags& flags,
   work(completed);
 }
 
+std::vector<gpt2::Engine> open_engines(const fs::path& folder, const EngineFlags& flags,
+                                       int requests) {
+  if (flags.options.cudnn && flags.options.device == gpt2::Device::cpu) {
+    fail(ErrorCode::invalid_input, "--cudnn needs a GPU; leave it out, or use --device cuda");
+  }
+  std::vector<gpt2::Engine> engines;
+  with_vocabulary(flags, [&](const EngineFlags& completed) {
+    engines = load_all(folder, completed, requests);
+  });
+  return engines;
+}
+
 gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int requests) {
-  std::optional<gpt2::Engine> engine;
-  with_vocabulary(
-      flags, [&](const EngineFlags& completed) { engine = load(folder, completed, requests); });
-  return std::move(engine).value();
+  if (flags.cards.size() > 1) {
+    fail(ErrorCode::invalid_input,
+         "only generate's and score's --input can be shared among cards; use --device cuda:",
+         flags.cards.front());
+  }
+  return std::move(open_engines(folder, flags, requests).front());
 }
 
 void check_settings(gpt2::Engine& engine, gpt2::Request request) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <vector>
 
 #include "common/model_flags.hpp"
 #include "gpt2/engine.hpp"
@@ -18,8 +19,11 @@ void log_message(gpt2::LogLevel level, std::string_view message);
 /// Runs `work`, and if the model has no vocabulary files, again with GPT-2's own as the tokenizer.
 void with_vocabulary(const EngineFlags& flags, const std::function<void(const EngineFlags&)>& work);
 
-/// Loads the model for a run of `requests` samples or texts, and says what it runs on. For a dry
-/// run it prints the plan instead, and ends the program.
+/// Loads the model for a run of `requests` samples or texts, on each card if the flags list some,
+/// and says what it runs on. For a dry run it prints the plan instead, and ends the program.
+std::vector<gpt2::Engine> open_engines(const std::filesystem::path& folder,
+                                       const EngineFlags& flags, int requests);
+/// The same, for work that one engine must do. Fails if the flags list several cards.
 gpt2::Engine open_engine(const std::filesystem::path& folder, const EngineFlags& flags,
                          int requests);
 

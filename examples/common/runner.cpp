@@ -1,6 +1,5 @@
 #include "common/runner.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "common/console.hpp"
@@ -23,6 +22,9 @@ std::string name_of(const Label& label) {
 }  // namespace
 
 void Runner::run(Job job) {
+  if (fleet_.size() > 1) {
+    say(Level::warning, "one request runs on one card; to use them all, give several in --input");
+  }
   submit({}, std::move(job));
   while (!running_.empty() && !interrupted()) step();
 
@@ -64,11 +66,7 @@ void Runner::run(BatchFile& file, const std::function<Job(const Entry&)>& make_j
   }
 }
 
-bool Runner::has_room() const {
-  // Enough to refill the batch in the middle of a step.
-  const int most = std::min(4 * engine_.plan().batch_size, gpt2::Engine::max_requests);
-  return running_.size() < static_cast<std::size_t>(most) && !output_.crowded();
-}
+bool Runner::has_room() const { return fleet_.has_room() && !output_.crowded(); }
 
 void Runner::submit(const Entry& entry, const std::function<Job(const Entry&)>& make_job) {
   const Subject subject(name_of(entry.label));
@@ -82,19 +80,13 @@ void Runner::submit(const Entry& entry, const std::function<Job(const Entry&)>& 
 
 void Runner::submit(const Label& label, Job job) {
   Running running{.label = label, .render = std::move(job.render)};
-  gpt2::RequestId id = 0;
-  if (auto* request = std::get_if<gpt2::Request>(&job.request)) {
-    running.samples = request->samples;
-    id = take(engine_.submit(std::move(*request)));
-  } else {
-    id = take(engine_.submit_score(std::get<gpt2::ScoreRequest>(std::move(job.request))));
-  }
-  running_.emplace(id, std::move(running));
+  if (auto* request = std::get_if<gpt2::Request>(&job.request)) running.samples = request->samples;
+  running_.emplace(fleet_.submit(std::move(job.request)), std::move(running));
 }
 
 void Runner::step() {
   const Clock::time_point start = Clock::now();
-  const std::span<const gpt2::Event> events = engine_.step(time_slice);
+  const std::span<const gpt2::Event> events = fleet_.step(time_slice);
   time_ += Clock::now() - start;
   for (const gpt2::Event& event : events) handle(event);
 }
@@ -137,8 +129,8 @@ void Runner::report(const Label& label, int sample, gpt2::Error error) {
 void Runner::stop() {
   const Place last = output_.last_held().value_or(output_.current());
   last_ = last;
-  for (const auto& [id, job] : running_) engine_.cancel(id);
-  while (!(last < output_.current()) && !engine_.idle()) step();
+  for (const auto& [id, job] : running_) fleet_.cancel(id);
+  while (!(last < output_.current()) && !fleet_.idle()) step();
 }
 
 std::string Runner::speed() const {

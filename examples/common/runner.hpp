@@ -6,9 +6,9 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <variant>
 
 #include "common/batch_file.hpp"
+#include "common/fleet.hpp"
 #include "common/ordered_output.hpp"
 #include "common/results.hpp"
 #include "gpt2/engine.hpp"
@@ -16,7 +16,7 @@
 namespace cli {
 
 struct Job {
-  std::variant<gpt2::Request, gpt2::ScoreRequest> request;
+  AnyRequest request;
   Renderer render;
 };
 
@@ -24,7 +24,7 @@ struct Job {
 /// finished result, and those before them as cancelled, so that the output has no gap.
 class Runner {
  public:
-  Runner(gpt2::Engine& engine, bool json) : engine_(engine), json_(json) {}
+  Runner(std::span<gpt2::Engine> engines, bool json) : fleet_(engines), json_(json) {}
 
   void run(Job job);
 
@@ -53,7 +53,7 @@ class Runner {
   void stop();
   std::string speed() const;
 
-  gpt2::Engine& engine_;
+  Fleet fleet_;
   bool json_;
   std::map<gpt2::RequestId, Running> running_;
   OrderedOutput output_;

@@ -49,6 +49,16 @@ class CommandLine(ProgramTest):
         for device in ("cuda", "cuda:2,3"):
             self.assertEqual(self.call("generate", "--device", device, status=5).stdout, b"")
 
+    def test_a_list_of_cards_that_could_be_misread_is_refused(self) -> None:
+        for cards in ("", "0,", ",0", "0,,1", "-1", "-0", "0 1", "a", "1,0,1", "99999999999"):
+            with self.subTest(cards):
+                outcome = self.call("generate", "--device", f"cuda:{cards}", status=2)
+                self.assertIn("--device", outcome.stderr)
+
+    def test_flags_that_the_device_cannot_honour_are_refused(self) -> None:
+        for flags in (("cpu", "--cudnn"), ("cuda:0,1", "--interactive")):
+            self.assertIn("--device cuda", self.call("generate", "--device", *flags, status=2).stderr)
+
     def test_memory_sizes_are_powers_of_1024(self) -> None:
         sizes = {"200M": 200 << 20, "1.5G": 3 << 29, "512MiB": 1 << 29, "4gb": 1 << 32}
         for text, size in (sizes | {"65536 k": 1 << 26, "99000000": 99000000}).items():
