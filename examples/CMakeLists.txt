@@ -38,7 +38,7 @@ target_link_libraries(gpt2_cli
   PUBLIC gpt2::gpt2 nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)
 
-foreach(program generate score tokenize convert bench)
+foreach(program generate score tokenize convert bench doctor)
   add_executable(${program} ${program}.cpp)
   gpt2_compile_options(${program})
   target_link_libraries(${program} PRIVATE gpt2_cli)

@@ -9,6 +9,7 @@ target_sources(gpt2 PRIVATE
   survey.cpp upload.cpp visibility.cpp)
 get_filename_component(library_folder "${GPT2_CUDART}" DIRECTORY)
 target_compile_definitions(gpt2 PRIVATE
+  GPT2_WITH_CUDNN=$<BOOL:${GPT2_WITH_CUDNN}>
   GPT2_CUDA_OLDEST=${GPT2_CUDA_OLDEST} GPT2_CUDA_LIBRARY_DIR="${library_folder}")
 target_link_libraries(gpt2 PRIVATE gpt2_cudart)
 gpt2_add_fused_attention()

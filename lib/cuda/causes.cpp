@@ -75,6 +75,11 @@ Verdict built_without_cuda() {
           "install the CUDA toolkit, 12 or 13, and build again with GPT2_CUDA on"};
 }
 
+Verdict built_without_cudnn() {
+  return {"built_without_cudnn", "this build of libgpt2 was made without cuDNN",
+          "for --cudnn, build again with the headers of cuDNN and cudnn-frontend"};
+}
+
 Verdict no_driver(std::string_view evidence) {
   return {
       "no_driver", "no NVIDIA driver was found" + in_brackets(evidence),

@@ -35,6 +35,7 @@ std::string cuda_version_text(int version);
 namespace cause {
 
 Verdict built_without_cuda();
+Verdict built_without_cudnn();
 Verdict no_driver(std::string_view evidence);
 Verdict driver_too_old(int driver_version, int runtime_version);
 Verdict stub_library(std::string_view file);

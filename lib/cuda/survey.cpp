@@ -15,6 +15,7 @@
 namespace gpt2::cuda {
 namespace {
 
+constexpr bool built_with_cudnn = GPT2_WITH_CUDNN != 0;
 constexpr int oldest = GPT2_CUDA_OLDEST;
 /// With less free, there is no room even for a context and cuBLAS.
 constexpr std::uint64_t least_free_bytes = MiB(192);
@@ -211,6 +212,8 @@ void survey_cublas(Diagnosis& diagnosis) {
 
 void survey_cudnn(Diagnosis& diagnosis) {
   diagnosis.cudnn = examine(open_cudnn, "cudnnGetProperty");
+  Verdict& verdict = diagnosis.cudnn.verdict;
+  if (!built_with_cudnn && verdict.usable()) verdict = cause::built_without_cudnn();
 }
 
 }  // namespace gpt2::cuda
