@@ -58,7 +58,7 @@ function(gpt2_add_cuda_kernels)
   list(JOIN codes "," codes)
   set(flags --threads=0 "-code=compute_${GPT2_CUDA_OLDEST},${codes}")
   if(GPT2_WERROR)
-    list(APPEND flags --Werror=all-warnings)
+    list(APPEND flags --Werror=all-warnings -Xptxas=-warn-spills)
   endif()
   if(MSVC)
     # All objects of a program must name the same C runtime.

@@ -15,7 +15,7 @@ target_link_libraries(gpt2_tests PRIVATE
 
 add_subdirectory(support)
 foreach(folder reference base text checkpoint model kernels cpu engine controls convert
-    cuda/stand_ins examples docs benchmarks)
+    cuda/stand_ins examples docs benchmarks toolchain)
   add_subdirectory(${folder})
 endforeach()
 

@@ -13,9 +13,11 @@ std::unique_ptr<FusedAttention> FusedAttention::make(const Card& card, const Sha
          "cuDNN's fused attention needs sm_80 or later, and {} is sm_{}\n  leave cuDNN off",
          card.description, card.capability);
   }
-  if (shape.head_size % 8 != 0) {
+  // cuDNN compiles kernels for larger heads, though it documents none.
+  if (shape.head_size % 8 != 0 || shape.head_size > 256) {
     fail(ErrorCode::device,
-         "cuDNN's fused attention needs a head size that is a multiple of 8, and this model's is "
+         "cuDNN's fused attention needs a head size that is a multiple of 8 up to 256, and this "
+         "model's is "
          "{}\n  leave cuDNN off",
          shape.head_size);
   }

@@ -1,0 +1,64 @@
+find_package(Python3 3.10 COMPONENTS Interpreter)
+if(Python3_FOUND AND UNIX AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME "a CUDA toolkit that cannot serve gives a CPU build and the reason"
+    COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_toolkits.py" --verbose)
+  set_tests_properties("a CUDA toolkit that cannot serve gives a CPU build and the reason"
+    PROPERTIES ENVIRONMENT "GPT2_CMAKE=${CMAKE_COMMAND};CXX=${CMAKE_CXX_COMPILER}")
+endif()
+
+if(NOT GPT2_WITH_CUDA)
+  return()
+endif()
+
+# Not a test, as it compiles every kernel again. ./run toolkits builds it.
+get_property(kernels GLOBAL PROPERTY GPT2_CUDA_SOURCES)
+list(TRANSFORM kernels PREPEND "${PROJECT_SOURCE_DIR}/kernels/cuda/")
+set(cards ${gpt2_architectures})
+list(FILTER cards INCLUDE REGEX "^(61|75|90)$")
+add_custom_target(spills
+  COMMAND "${CMAKE_COMMAND}" "-DNVCC=${gpt2_nvcc_command}" "-DCARDS=${cards}" "-DSOURCES=${kernels}"
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/spills.cmake"
+  VERBATIM)
+
+if(NOT GPT2_WITH_CUDNN OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_test(NAME "cuDNN: all" COMMAND "${CMAKE_COMMAND}" -E echo
+    "SKIPPED: cuDNN's tests need Linux and a build with cuDNN")
+  set_tests_properties("cuDNN: all" PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)
+  return()
+endif()
+
+add_library(gpt2_loading_driver SHARED loading_driver.cpp)
+gpt2_test_options(gpt2_loading_driver)
+set_target_properties(gpt2_loading_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/driver")
+
+add_executable(plan_cudnn plan_cudnn.cpp)
+gpt2_test_options(plan_cudnn)
+target_link_libraries(plan_cudnn PRIVATE gpt2::gpt2 nlohmann_json::nlohmann_json spdlog::spdlog)
+add_dependencies(plan_cudnn gpt2_loading_driver)
+
+# `expected` must match all that is printed, so whatever cuDNN prints fails the test.
+function(gpt2_add_cudnn_test name expected)
+  add_test(NAME "cuDNN: ${name}" COMMAND plan_cudnn ${ARGN})
+  set_tests_properties("cuDNN: ${name}" PROPERTIES PASS_REGULAR_EXPRESSION "^${expected}\n$"
+    ENVIRONMENT_MODIFICATION
+      "LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/driver")
+endfunction()
+
+set(line "[^\n]*")
+set(advice "\n  leave cuDNN off${line}")
+foreach(card 80 90)
+  gpt2_add_cudnn_test("a kernel for GPT-2's paged cache is compiled for sm_${card}"
+    "a kernel fits the workspace" plan ${card} 64)
+endforeach()
+gpt2_add_cudnn_test("its own refusal comes back in two lines"
+  "device: cuDNN ${line} failed on the card while checking${line}SM80${line}${advice}" plan 75 64)
+gpt2_add_cudnn_test("a card before sm_80 is refused"
+  "device: ${line}needs sm_80 or later, and the card is sm_75${advice}" make 75 64)
+foreach(size 12 264)
+  gpt2_add_cudnn_test("a head size of ${size} is refused"
+    "device: ${line}multiple of 8 up to 256, and this model's is ${size}${advice}" make 90 ${size})
+endforeach()
+gpt2_add_cudnn_test("a driver that cannot start it gives an error"
+  "device: cuDNN ${line} failed on the card while starting: CUDNN_STATUS_${line}${advice}"
+  make 90 64)
