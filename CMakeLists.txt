@@ -4,6 +4,7 @@ project(gpt2 VERSION 0.1.0 DESCRIPTION "GPT-2 inside your program" LANGUAGES CXX
 option(GPT2_BUILD_FUZZERS "Build the libFuzzer targets; the preset fuzz has their flags" OFF)
 option(GPT2_BUILD_PROGRAMS "Build generate, score and the other programs" ${PROJECT_IS_TOP_LEVEL})
 option(GPT2_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(GPT2_DOWNLOADS "Let the programs download models, which takes libcurl and OpenSSL" ON)
 option(GPT2_SENTENCEPIECE "Read spiece.model, if SentencePiece is installed" ON)
 option(GPT2_WERROR "Treat warnings as errors" OFF)
 

@@ -8,11 +8,6 @@ add_library(gpt2_cli STATIC
   common/fleet.cpp
   common/format.cpp
   common/hub/cache.cpp
-  common/hub/checksum.cpp
-  common/hub/download.cpp
-  common/hub/file_lock.cpp
-  common/hub/http.cpp
-  common/hub/repository.cpp
   common/input.cpp
   common/json.cpp
   common/memory_size.cpp
@@ -36,7 +31,14 @@ gpt2_compile_options(gpt2_cli)
 target_include_directories(gpt2_cli PUBLIC .)
 target_link_libraries(gpt2_cli
   PUBLIC gpt2::gpt2 nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)
+  PRIVATE CLI11::CLI11)
+if(GPT2_DOWNLOADS)
+  target_sources(gpt2_cli PRIVATE common/hub/checksum.cpp common/hub/download.cpp
+    common/hub/file_lock.cpp common/hub/http.cpp common/hub/repository.cpp)
+  target_link_libraries(gpt2_cli PRIVATE CURL::libcurl OpenSSL::Crypto)
+else()
+  target_sources(gpt2_cli PRIVATE common/hub/download_absent.cpp)
+endif()
 
 foreach(program generate score tokenize convert bench doctor)
   add_executable(${program} ${program}.cpp)

@@ -5,6 +5,9 @@ endif()
 find_package(Python3 3.10 COMPONENTS Interpreter)
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
+if(NOT GPT2_DOWNLOADS)
+  list(FILTER scripts EXCLUDE REGEX "test_(download|formats)\\.py$")
+endif()
 foreach(script ${scripts})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" topic "${script}")
   add_test(NAME programs.${topic}

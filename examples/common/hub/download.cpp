@@ -15,9 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Marks a download's folder, is its lock, and holds its commit.
-constexpr const char* record_name = ".download";
-
 std::vector<RemoteFile> list_files(Repository& remote, Parts parts) {
   std::vector<RemoteFile> files;
   const auto add = [&](const char* name) {
@@ -47,11 +44,6 @@ std::vector<RemoteFile> list_files(Repository& remote, Parts parts) {
 }
 
 }  // namespace
-
-bool is_download(const fs::path& folder) {
-  std::error_code ignored;
-  return fs::exists(folder / record_name, ignored);
-}
 
 void download(const std::string& repository, const fs::path& folder, Parts needed) {
   // Before anything is created, so that a misspelt name leaves no folder behind.

@@ -7,8 +7,14 @@
 
 namespace cli::hub {
 
+/// Marks a download's folder, is its lock, and holds its commit.
+constexpr const char* record_name = ".download";
+
 /// True for a folder that `download` made, and may add to.
-bool is_download(const std::filesystem::path& folder);
+inline bool is_download(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  return std::filesystem::exists(folder / record_name, ignored);
+}
 
 /// Fetches the needed files that the folder lacks, all from the commit that its first came from.
 /// A file gets its name only once it is checked, and the one that completes a part comes last, so
