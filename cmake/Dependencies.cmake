@@ -72,4 +72,14 @@ if(GPT2_BUILD_TESTS)
     add_library(Eigen3::Eigen INTERFACE IMPORTED)
     target_include_directories(Eigen3::Eigen INTERFACE "${eigen_SOURCE_DIR}")
   endif()
+
+  # For the CUDA emulator alone, whose tests are skipped without it.
+  find_path(BOOST_CONTEXT_INCLUDE_DIR boost/context/detail/fcontext.hpp)
+  find_library(BOOST_CONTEXT_LIBRARY NAMES libboost_context.a boost_context)
+  if(BOOST_CONTEXT_INCLUDE_DIR AND BOOST_CONTEXT_LIBRARY)
+    add_library(gpt2_boost_context UNKNOWN IMPORTED)
+    set_target_properties(gpt2_boost_context PROPERTIES
+      IMPORTED_LOCATION "${BOOST_CONTEXT_LIBRARY}"
+      INTERFACE_INCLUDE_DIRECTORIES "${BOOST_CONTEXT_INCLUDE_DIR}")
+  endif()
 endif()

@@ -19,6 +19,7 @@ programs  <openssl/evp.h>                                  libssl-dev           
 programs  certificates                                     ca-certificates       -
 tests     <catch2/catch.hpp>|<catch2/catch_all.hpp>        catch2                catch2
 tests     <eigen3/Eigen/Core>                              libeigen3-dev         eigen
+tests     boost_context                                    libboost-context-dev  -
 tests     python3                                          python3               python
 tests     gnu_parallel                                     parallel              parallel
 clang     clang++                                          clang                 -
@@ -54,6 +55,8 @@ is_present() {
   case $1 in
     *\|*) is_present "${1%%|*}" || is_present "${1#*|}" ;;
     \<*) has_header "$1" ;;
+    # Debian puts the header in the package of all Boost's headers, and the library in its own.
+    boost_context) [[ $("${compiler[0]}" -print-file-name=libboost_context.so 2>/dev/null) == /* ]] ;;
     compiler) has "${compiler[0]}" ;;
     certificates) ! has apt-get || [[ -f /etc/ssl/certs/ca-certificates.crt ]] ;;
     gnu_parallel) [[ $(parallel --version 2>/dev/null) == GNU* ]] ;;

@@ -1,3 +1,9 @@
+if(catch2_SOURCE_DIR)
+  include("${catch2_SOURCE_DIR}/contrib/Catch.cmake")
+else()
+  include("${Catch2_DIR}/Catch.cmake")
+endif()
+
 # Test code is compiled far more often than it is hot, so it gets little optimisation.
 function(gpt2_test_options target)
   gpt2_compile_options(${target})
@@ -6,24 +12,24 @@ function(gpt2_test_options target)
     "${PROJECT_SOURCE_DIR}/lib" "${PROJECT_SOURCE_DIR}/tests" "${PROJECT_SOURCE_DIR}")
 endfunction()
 
-# One program holds all C++ tests. Each folder adds its files with target_sources.
+# The helpers, and the tests that run on the CUDA emulator too, compiled once for both programs.
+add_library(gpt2_device_tests OBJECT)
+gpt2_test_options(gpt2_device_tests)
+target_link_libraries(gpt2_device_tests PUBLIC
+  gpt2::gpt2 Catch2::Catch2 Threads::Threads spdlog::spdlog nlohmann_json::nlohmann_json
+  gpt2_utf8proc gpt2_reference)
+
+# One program holds all C++ tests but the emulator's. Each folder adds its files with target_sources.
 add_executable(gpt2_tests)
 gpt2_test_options(gpt2_tests)
-target_link_libraries(gpt2_tests PRIVATE
-  gpt2::gpt2 Catch2::Catch2 Threads::Threads spdlog::spdlog nlohmann_json::nlohmann_json
-  gpt2_utf8proc)
+target_link_libraries(gpt2_tests PRIVATE gpt2_device_tests)
 
 add_subdirectory(support)
+add_subdirectory(emulator)
 foreach(folder reference base text checkpoint model kernels cpu engine controls convert
     cuda/stand_ins examples docs benchmarks toolchain)
   add_subdirectory(${folder})
 endforeach()
-
-if(catch2_SOURCE_DIR)
-  include("${catch2_SOURCE_DIR}/contrib/Catch.cmake")
-else()
-  include("${Catch2_DIR}/Catch.cmake")
-endif()
 
 # Each case is a ctest test. `ctest -LE real` runs the quick ones, which need no real model.
 catch_discover_tests(gpt2_tests TEST_SPEC "~[real]" PROPERTIES SKIP_RETURN_CODE 4)

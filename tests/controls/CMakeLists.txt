@@ -1,2 +1,2 @@
-target_sources(gpt2_tests PRIVATE
+target_sources(gpt2_device_tests PRIVATE
   generation_test.cpp puppet.cpp sampling_test.cpp scoring_test.cpp)

@@ -5,5 +5,4 @@ target_compile_options(gpt2_reference PRIVATE -O1 -g0)
 target_include_directories(gpt2_reference PUBLIC "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(gpt2_reference PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 
-target_link_libraries(gpt2_tests PRIVATE gpt2_reference)
 target_sources(gpt2_tests PRIVATE fidelity_test.cpp reference_test.cpp)

@@ -21,6 +21,8 @@ std::atomic<std::int64_t> failing_number = -1;
 std::atomic<std::int64_t> held = 0;
 std::atomic<std::int64_t> peak = 0;
 
+bool watched() { return watching && !Unwatched::here(); }
+
 std::int64_t size_of(void* memory) {
 #ifdef __APPLE__
   return static_cast<std::int64_t>(malloc_size(memory));
@@ -30,13 +32,13 @@ std::int64_t size_of(void* memory) {
 }
 
 void* try_allocate(std::size_t size, std::align_val_t alignment = {}) noexcept {
-  if (watching && count++ == failing_number) return nullptr;
+  if (watched() && count++ == failing_number) return nullptr;
   void* memory = nullptr;
   if (posix_memalign(&memory, std::max(std::size_t(alignment), alignof(std::max_align_t)), size) !=
       0) {
     return nullptr;
   }
-  if (watching) {
+  if (watched()) {
     const std::int64_t now = held += size_of(memory);
     for (std::int64_t top = peak; now > top && !peak.compare_exchange_weak(top, now);) {
     }
@@ -51,7 +53,7 @@ void* allocate(std::size_t size, std::align_val_t alignment = {}) {
 }
 
 void release(void* memory) noexcept {
-  if (watching && memory != nullptr) held -= size_of(memory);
+  if (watched() && memory != nullptr) held -= size_of(memory);
   std::free(memory);
 }
 

@@ -19,4 +19,18 @@ class HeapWatch {
   static std::int64_t peak_bytes();
 };
 
+/// While one lives, HeapWatch ignores its thread.
+class Unwatched {
+ public:
+  Unwatched() { ++depth; }
+  Unwatched(const Unwatched&) = delete;
+  Unwatched& operator=(const Unwatched&) = delete;
+  ~Unwatched() { --depth; }
+
+  static bool here() { return depth > 0; }
+
+ private:
+  static inline thread_local int depth = 0;
+};
+
 }  // namespace gpt2::test

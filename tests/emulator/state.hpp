@@ -1,0 +1,90 @@
+// What the stand-ins for NVIDIA's libraries share. All of it is under one lock.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "emulator/machine.hpp"
+#include "emulator/memory.hpp"
+#include "support/heap.hpp"
+
+namespace gpt2::emulator {
+
+using Work = std::function<void()>;
+using Graph = std::vector<Work>;
+
+struct Stream {
+  std::deque<Work> pending;
+  std::optional<Graph> capture;
+  std::thread::id capturing_thread;
+};
+
+struct Cublas {
+  cudaStream_t stream = nullptr;
+  std::span<std::byte> workspace;
+};
+
+/// A card, and its primary context. The API's handles are addresses in these lists.
+struct Device {
+  Card card;
+  int index = 0;
+  Usage usage;
+  Defect defect = Defect::none;
+  bool busy = false;
+  cudaError_t fatal_error = cudaSuccess;
+  std::list<Stream> streams;
+  std::list<Graph> graphs;
+  std::list<Graph> executable_graphs;
+  std::list<Cublas> cublas_handles;
+};
+
+struct PlannedFailure {
+  std::string name;
+  cudaError_t error;
+  int calls_left;
+};
+
+struct State {
+  std::recursive_mutex mutex;
+  std::condition_variable_any no_longer_busy;
+  std::list<Device> devices;
+  /// Kept so that a context of an earlier Machine is never mistaken for one of these.
+  std::list<Device> retired_devices;
+  std::list<Allocation> allocations;
+  std::vector<PlannedFailure> failures;
+  std::int64_t calls = 0;
+  bool started = false;
+};
+
+/// Holds the lock, and hides the emulator's allocations from HeapWatch.
+class Access {
+ public:
+  Access();
+
+  State* operator->() const { return &state_; }
+  /// Null if there is no such card.
+  Device* find_device(int index) const;
+  /// Gives up the lock meanwhile.
+  void wait_while_busy(const Device& device);
+
+ private:
+  test::Unwatched unwatched_;
+  State& state_;
+  std::unique_lock<std::recursive_mutex> lock_;
+};
+
+/// The calling thread's current context.
+inline thread_local Device* current_device = nullptr;
+
+}  // namespace gpt2::emulator
