@@ -50,7 +50,7 @@ function(gpt2_link_emulator target)
 endfunction()
 
 add_executable(gpt2_emulated_tests
-  rig.cpp threads_test.cpp)
+  cublas_test.cpp machine_test.cpp memory_test.cpp rig.cpp streams_test.cpp threads_test.cpp)
 gpt2_test_options(gpt2_emulated_tests)
 gpt2_link_emulator(gpt2_emulated_tests)
 target_link_libraries(gpt2_emulated_tests PRIVATE gpt2_device_tests)

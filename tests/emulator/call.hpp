@@ -9,8 +9,6 @@
 
 namespace gpt2::emulator {
 
-inline thread_local cudaError_t last_error = cudaSuccess;
-
 bool is_fatal(cudaError_t error);
 
 /// A call that needs no context.

@@ -58,6 +58,7 @@ void install(State& state, const std::vector<Card>& cards) {
   state.failures.clear();
   state.calls = 0;
   state.started = false;
+  last_error = cudaSuccess;
   current_device = nullptr;
 }
 

@@ -86,5 +86,6 @@ class Access {
 
 /// The calling thread's current context.
 inline thread_local Device* current_device = nullptr;
+inline thread_local cudaError_t last_error = cudaSuccess;
 
 }  // namespace gpt2::emulator
