@@ -73,3 +73,7 @@ foreach(program generate score doctor)
       RUNTIME_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/emulated")
   endif()
 endforeach()
+
+target_sources(gpt2_emulator PRIVATE cudnn.cpp)
+target_link_libraries(gpt2_emulator PRIVATE spdlog::spdlog)
+target_sources(gpt2_emulated_tests PRIVATE cudnn_test.cpp)

@@ -58,8 +58,8 @@ int contexts();
 /// launch that meets one succeeds: the error comes when its work is waited for.
 void fail_call(std::string_view name, cudaError_t error, int nth = 1);
 
-/// What computes wrongly: a few percent on every float that is shuffled, or on every product.
-enum class Defect { none, kernels, cublas };
+/// What computes wrongly: a few percent on every shuffled float, product or result of cuDNN.
+enum class Defect { none, kernels, cublas, cudnn };
 void set_defect(Defect defect, int card = 0);
 
 /// A busy card runs nothing: polls say "not ready", and waits last until another thread ends this.
