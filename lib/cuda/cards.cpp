@@ -12,7 +12,7 @@ Card choose_card(std::optional<int> index) {
   if (found.cuda.usable()) survey_cublas(found);
   if (!found.cuda.usable()) throw Unusable(found.cuda);
 
-  const Gpu& gpu = found.gpus.at(*found.gpu);
+  const GpuReport& gpu = found.gpus.at(*found.gpu);
   return {.index = *found.gpu,
           .description = describe(gpu),
           .capability = gpu.capability,
@@ -23,7 +23,7 @@ Card choose_card(std::optional<int> index) {
 }
 
 std::string users_of(const Card& card) {
-  for (const Gpu& gpu : read_nvml().gpus) {
+  for (const GpuReport& gpu : read_nvml().gpus) {
     if (gpu.uuid == card.uuid) return describe(gpu.users);
   }
   return card.users;

@@ -46,7 +46,7 @@ Unusable::Unusable(Verdict verdict)
     : Failure({ErrorCode::device, fmt::format("{}\n  {}", verdict.message, verdict.fix)}),
       verdict_(std::move(verdict)) {}
 
-std::string describe(const Gpu& gpu) {
+std::string describe(const GpuReport& gpu) {
   const std::string smi = gpu.smi_index ? fmt::format("nvidia-smi {}, ", *gpu.smi_index) : "";
   if (!gpu.index) return fmt::format("{} ({}{})", gpu.name, smi, gpu.uuid);
   return fmt::format("cuda:{} ({}, {}{})", *gpu.index, gpu.name, smi, gpu.uuid);
@@ -156,8 +156,8 @@ Verdict card_too_old(std::string_view card, int capability, int oldest) {
   return {"card_too_old",
           fmt::format("{} is sm_{}, and this build needs sm_{} or later", card, capability, oldest),
           capability >= oldest_ever
-              ? fmt::format("build libgpt2 with CUDA 12.9, and {} in GPT2_CUDA_ARCHITECTURES",
-                            capability)
+              ? fmt::format("build libgpt2 {}with GPT2_CUDA_ARCHITECTURES left empty",
+                            capability < 75 ? "with CUDA 12.9, and " : "")
               : fmt::format("use --device cpu: no build of libgpt2 serves a card before sm_{}{}",
                             oldest_ever, capability < 50 ? ", and this one needs CUDA 11" : "")};
 }

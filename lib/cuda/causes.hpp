@@ -10,7 +10,7 @@
 
 namespace gpt2::cuda {
 
-using Gpu = Diagnosis::Gpu;
+using GpuReport = Diagnosis::Gpu;
 using Process = Diagnosis::Process;
 using Verdict = Diagnosis::Verdict;
 
@@ -25,7 +25,7 @@ class Unusable : public Failure {
 };
 
 /// "cuda:0 (NVIDIA GeForce GTX 1650, nvidia-smi 2, GPU-5c1e…)"
-std::string describe(const Gpu& gpu);
+std::string describe(const GpuReport& gpu);
 /// "python (pid 812, 3.10 GiB), …"
 std::string describe(std::span<const Process> users);
 /// "12.9" for 12090.

@@ -97,9 +97,9 @@ void add_card(const Nvml& nvml, unsigned index, NvmlReport& report) {
   Handle card = nullptr;
   // A card that a job's control group denies us is counted, but has no handle.
   if (nvml.call("nvmlDeviceGetHandleByIndex_v2", index, &card) != success) return;
-  Gpu gpu{.smi_index = static_cast<int>(index),
-          .name = nvml.text("nvmlDeviceGetName", card),
-          .uuid = nvml.text("nvmlDeviceGetUUID", card)};
+  GpuReport gpu{.smi_index = static_cast<int>(index),
+                .name = nvml.text("nvmlDeviceGetName", card),
+                .uuid = nvml.text("nvmlDeviceGetUUID", card)};
   int major = 0;
   int minor = 0;
   if (nvml.call("nvmlDeviceGetCudaComputeCapability", card, &major, &minor) == success) {

@@ -12,7 +12,7 @@ struct NvmlReport {
 
   State state = State::absent;
   Diagnosis::Library library = {};
-  std::vector<Gpu> gpus = {};  ///< In nvidia-smi's order, with no `index` and no verdict.
+  std::vector<GpuReport> gpus = {};  ///< In nvidia-smi's order, with no `index` and no verdict.
   /// Of each of them: whether a process holds it for compute work, and does not share it.
   std::vector<bool> computing = {};
 };

@@ -20,7 +20,7 @@ constexpr int oldest = GPT2_CUDA_OLDEST;
 /// With less free, there is no room even for a context and cuBLAS.
 constexpr std::uint64_t least_free_bytes = MiB(192);
 
-bool too_old(const Gpu& gpu) { return gpu.capability > 0 && gpu.capability < oldest; }
+bool too_old(const GpuReport& gpu) { return gpu.capability > 0 && gpu.capability < oldest; }
 
 Verdict unexpected(cudaError_t status) {
   return cause::cuda_error(
@@ -107,7 +107,7 @@ class Survey {
            get_state(device, &flags, &active) == 0 && active != 0;
   }
 
-  Gpu examine_card(int index) const {
+  GpuReport examine_card(int index) const {
     cudaDeviceProp properties{};
     int mode = cudaComputeModeDefault;
     cudaError_t status = cudaGetDeviceProperties(&properties, index);
@@ -115,7 +115,7 @@ class Survey {
       status = cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, index);
     if (status != cudaSuccess) return {.index = index, .verdict = unexpected(status)};
 
-    Gpu gpu{.uuid = uuid_text(properties.uuid)};
+    GpuReport gpu{.uuid = uuid_text(properties.uuid)};
     bool computing = false;
     for (std::size_t i = 0; i < nvml_.gpus.size(); ++i) {
       if (nvml_.gpus[i].uuid != gpu.uuid) continue;
@@ -141,8 +141,8 @@ class Survey {
   }
 
   void add_unseen_cards() {
-    for (Gpu gpu : nvml_.gpus) {
-      const auto same = [&](const Gpu& seen) { return seen.uuid == gpu.uuid; };
+    for (GpuReport gpu : nvml_.gpus) {
+      const auto same = [&](const GpuReport& seen) { return seen.uuid == gpu.uuid; };
       if (std::any_of(found_.gpus.begin(), found_.gpus.end(), same)) continue;
       if (too_old(gpu)) {
         gpu.verdict = cause::card_too_old(describe(gpu), gpu.capability, oldest);
@@ -169,12 +169,12 @@ class Survey {
                  : cause::index_out_of_range(*index, visible_, visibility_.is_set());
     }
     // Among unusable cards, one that is only busy gives the better advice.
-    const auto merit = [](const Gpu& gpu) {
+    const auto merit = [](const GpuReport& gpu) {
       return std::tuple(gpu.verdict.usable(), !too_old(gpu),
                         gpu.free_bytes.value_or(gpu.total_bytes));
     };
     const auto first = found_.gpus.begin();
-    const Gpu& gpu =
+    const GpuReport& gpu =
         index ? first[*index] : *std::max_element(first, first + visible_, [&](auto& a, auto& b) {
           return merit(a) < merit(b);
         });

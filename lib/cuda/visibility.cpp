@@ -42,7 +42,7 @@ std::vector<std::string> split(const std::string& list) {
 }  // namespace
 
 Visibility::Visibility(const NvmlReport& nvml) : mask_(variable("CUDA_VISIBLE_DEVICES")) {
-  const std::vector<Gpu>& known = nvml.gpus;
+  const std::vector<GpuReport>& known = nvml.gpus;
   // Where some cards are denied to us, CUDA's numbers skip them and nvidia-smi's do not.
   in_bus_order_ = variable("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" && !known.empty() &&
                   known.back().smi_index == static_cast<int>(known.size()) - 1;
@@ -59,7 +59,7 @@ Visibility::Visibility(const NvmlReport& nvml) : mask_(variable("CUDA_VISIBLE_DE
       valid = (known.empty() || *entry.number < static_cast<int>(known.size())) &&
               std::none_of(entries_.begin(), entries_.end(), repeats);
     } else if (!entry.uuid_start.empty()) {
-      const auto named = [&](const Gpu& gpu) { return starts_alike(gpu.uuid, word); };
+      const auto named = [&](const GpuReport& gpu) { return starts_alike(gpu.uuid, word); };
       valid = known.empty() || std::count_if(known.begin(), known.end(), named) == 1;
     }
     if (!valid) {
@@ -76,14 +76,14 @@ Verdict Visibility::why_hidden() const {
   return mistyped_ ? cause::cards_mistyped(*mask_, *mistyped_) : cause::cards_hidden(*mask_);
 }
 
-bool Visibility::contradicts(const Entry& entry, const Gpu& gpu) const {
+bool Visibility::contradicts(const Entry& entry, const GpuReport& gpu) const {
   // A MIG instance is reached by its card's name, but has a UUID of its own.
   if (gpu.name.find("MIG") != std::string::npos) return false;
   if (entry.number) return in_bus_order_ && gpu.smi_index && gpu.smi_index != entry.number;
   return !starts_alike(gpu.uuid, entry.uuid_start);
 }
 
-Verdict Visibility::check(std::span<const Gpu> visible) const {
+Verdict Visibility::check(std::span<const GpuReport> visible) const {
   if (!mask_) return {};
   // Fewer cards than entries prove nothing, since one may have failed, unless there is none at all.
   bool changed = visible.size() > entries_.size() || (visible.empty() && names_known_cards_);

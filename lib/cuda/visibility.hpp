@@ -23,7 +23,7 @@ class Visibility {
 
   /// Usable unless the variable cannot have given these cards. Its numbers are in CUDA's own order,
   /// so unless that is the bus's, only their count can tell.
-  Verdict check(std::span<const Gpu> visible) const;
+  Verdict check(std::span<const GpuReport> visible) const;
 
  private:
   struct Entry {
@@ -31,7 +31,7 @@ class Visibility {
     std::string uuid_start;  ///< Empty for a number and for a MIG instance.
   };
 
-  bool contradicts(const Entry& entry, const Gpu& gpu) const;
+  bool contradicts(const Entry& entry, const GpuReport& gpu) const;
 
   std::optional<std::string> mask_;
   std::vector<Entry> entries_;  ///< Up to the first that names no card.
