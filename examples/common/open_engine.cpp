@@ -17,6 +17,28 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool on_gpu(const gpt2::Plan& plan) { return plan.device.starts_with("cuda"); }
+
+/// Sets the budget to a share of what is free on the device that will run.
+void take_share(const fs::path& folder, double share, gpt2::Options& options) {
+  const auto share_of = [share](const gpt2::Plan& plan) {
+    // 0 would mean no budget.
+    return static_cast<std::uint64_t>(std::max(1.0, static_cast<double>(plan.free_bytes) * share));
+  };
+  const gpt2::Plan unbounded = take(gpt2::plan(folder, options));
+  options.memory = share_of(unbounded);
+  if (!on_gpu(unbounded) || options.device != gpt2::Device::automatic) return;
+
+  // A model that fits the card may not fit the share.
+  const gpt2::Plan bounded = take(gpt2::plan(folder, options));
+  if (on_gpu(bounded)) return;
+  say(Level::info,
+      concat("running on the CPU: the model needs ", size_text(unbounded.minimum_bytes),
+             ", more than that share of ", unbounded.device));
+  options.device = gpt2::Device::cpu;
+  options.memory = share_of(bounded);
+}
+
 gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int requests,
                           std::optional<int> card) {
   gpt2::Options options = flags.options;
@@ -26,17 +48,10 @@ gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int 
   }
   options.tokenizer = flags.model.tokenizer.value_or("");
   options.memory = flags.memory.bytes;
-  if (flags.memory.share_of_free > 0) {
-    const auto free_bytes = static_cast<double>(take(gpt2::plan(folder, options)).free_bytes);
-    // 0 would mean no budget.
-    options.memory =
-        static_cast<std::uint64_t>(std::max(1.0, free_bytes * flags.memory.share_of_free));
-  }
+  if (flags.memory.share_of_free > 0) take_share(folder, flags.memory.share_of_free, options);
   options.on_log = log_message;
   return options;
 }
-
-bool on_gpu(const gpt2::Plan& plan) { return plan.device.starts_with("cuda"); }
 
 std::string summary(const EngineFlags& flags, const gpt2::Plan& plan) {
   const std::string threads = counted(static_cast<std::uint64_t>(plan.threads), "thread") + ", ";
