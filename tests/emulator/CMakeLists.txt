@@ -21,6 +21,7 @@ add_library(gpt2_emulator OBJECT
 gpt2_test_options(gpt2_emulator)
 target_include_directories(gpt2_emulator PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(gpt2_emulator PUBLIC gpt2_cuda_headers gpt2_boost_context Threads::Threads)
+target_sources(gpt2_emulator PRIVATE nvml.cpp)
 
 # What runs on the card. It fuses multiplies and adds, as nvcc does, and is hidden from TSan, which
 # cannot follow a fiber and has no race to find under the emulator's lock.
@@ -55,6 +56,7 @@ gpt2_test_options(gpt2_emulated_tests)
 gpt2_link_emulator(gpt2_emulated_tests)
 target_link_libraries(gpt2_emulated_tests PRIVATE gpt2_device_tests)
 set_source_files_properties(threads_test.cpp PROPERTIES COMPILE_OPTIONS "${on_card};-O1")
+target_sources(gpt2_emulated_tests PRIVATE ../cuda/cards_test.cpp)
 
 # The quotes keep the space on CMake's command line.
 set(discovery TEST_PREFIX "'emulated: '"

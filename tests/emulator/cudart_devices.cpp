@@ -82,7 +82,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ind
   const std::pair<cudaDeviceAttr, int> known[] = {
       {cudaDevAttrComputeCapabilityMajor, device->card.capability / 10},
       {cudaDevAttrComputeCapabilityMinor, device->card.capability % 10},
-      {cudaDevAttrComputeMode, cudaComputeModeDefault},
+      {cudaDevAttrComputeMode, device->card.mode},
       {cudaDevAttrKernelExecTimeout, 0},
       {cudaDevAttrMultiProcessorCount, multiprocessors},
   };

@@ -1,4 +1,4 @@
-// libcuda: the calling thread's current context.
+// libcuda: the calling thread's current context, and whether a card has one.
 #include <cuda.h>
 
 #include "emulator/call.hpp"
@@ -21,8 +21,25 @@ CUresult set_current(CUcontext context) {
   return CUDA_SUCCESS;
 }
 
-const StandIn driver("libcuda.so",
-                     {{"cuCtxGetCurrent", get_current}, {"cuCtxSetCurrent", set_current}});
+CUresult get_device(CUdevice* device, int index) {
+  const Call call("cuDeviceGet");
+  *device = index;
+  return call.find_device(index) != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult get_state(CUdevice index, unsigned* flags, int* active) {
+  const Call call("cuDevicePrimaryCtxGetState");
+  const Device* device = call.find_device(index);
+  if (device == nullptr) return CUDA_ERROR_INVALID_DEVICE;
+  *flags = 0;
+  *active = device->usage.has_context ? 1 : 0;
+  return CUDA_SUCCESS;
+}
+
+const StandIn driver("libcuda.so", {{"cuCtxGetCurrent", get_current},
+                                    {"cuCtxSetCurrent", set_current},
+                                    {"cuDeviceGet", get_device},
+                                    {"cuDevicePrimaryCtxGetState", get_state}});
 
 }  // namespace
 }  // namespace gpt2::emulator

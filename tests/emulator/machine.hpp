@@ -19,7 +19,8 @@ struct Card {
   std::string name = "Emulated GPU";
   int capability = 86;
   std::uint64_t memory_bytes = 4096 * mib;
-  std::uint64_t others_bytes = 0;  ///< Held by other processes.
+  std::uint64_t others_bytes = 0;                 ///< Held by other processes.
+  cudaComputeMode mode = cudaComputeModeDefault;  ///< Reported, but not enforced.
 };
 
 /// While it lives the machine has these cards, no faults, and counts from zero. It is a violation

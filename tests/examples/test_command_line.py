@@ -57,7 +57,9 @@ class CommandLine(ProgramTest):
 
     def test_flags_that_the_device_cannot_honour_are_refused(self) -> None:
         for flags in (("cpu", "--cudnn"), ("cuda:0,1", "--interactive")):
-            self.assertIn("--device cuda", self.call("generate", "--device", *flags, status=2).stderr)
+            self.assertIn(
+                "--device cuda", self.call("generate", "--device", *flags, status=2).stderr
+            )
 
     def test_memory_sizes_are_powers_of_1024(self) -> None:
         sizes = {"200M": 200 << 20, "1.5G": 3 << 29, "512MiB": 1 << 29, "4gb": 1 << 32}

@@ -163,6 +163,13 @@ class Driver(StandInTest):
         cuda = self.report(DRIVER_STATUS=999)["cuda"]
         self.check(cuda, "cuda_error", "unknown error (error 999)", "reboot")
 
+    def test_only_a_run_that_may_take_a_gpu_opens_the_driver(self) -> None:
+        self.install_driver()
+        self.env["LD_LIBRARY_PATH"] = f"{self.folder}:{self.env.get('LD_LIBRARY_PATH', '')}"
+        for device, opens in (("cpu", False), ("auto", True)):
+            stderr = self.call("generate", "--device", device, "--max-tokens", 2).stderr
+            self.assertEqual("the driver was opened" in stderr, opens, stderr)
+
 
 class Libraries(StandInTest):
     def setUp(self) -> None:
