@@ -47,7 +47,7 @@ Request with_every_control() {
           .on_logits = [](std::span<const Token>, std::span<float> logits) { logits[6] += 1; }};
 }
 
-TEST_CASE("the seed that was chosen is reported, and replays the run") {
+TEST_CASE("the seed that was chosen is reported, and replays the run", "[device]") {
   Puppet puppet;
   Request request{.max_tokens = 20, .temperature = 2, .ignore_eos = true};
   const Completion first = generate(puppet.engine, request);
@@ -57,8 +57,8 @@ TEST_CASE("the seed that was chosen is reported, and replays the run") {
   CHECK(generate(puppet.engine, request).tokens == first.tokens);
 }
 
-TEST_CASE("log-probabilities are the model's own, and equal to those of scoring") {
-  Puppet puppet;
+TEST_CASE("log-probabilities are the model's own, and equal to those of scoring", "[device]") {
+  Puppet puppet({.precision = on_gpu() ? Precision::f32 : Precision::int8});
   std::vector<Token> tokens = {1, 2, 3};
   std::vector<float> logprobs;
   std::vector<std::vector<TokenLogprob>> tops;
@@ -75,7 +75,7 @@ TEST_CASE("log-probabilities are the model's own, and equal to those of scoring"
     tops.emplace_back(event.top_logprobs.begin(), event.top_logprobs.end());
   }
   const Scores scores = *puppet.engine.score({.tokens = tokens});
-  CHECK(logprobs == std::vector(scores.logprobs.begin() + 3, scores.logprobs.end()));
+  CHECK(same_numbers(logprobs, std::span(scores.logprobs).subspan(3)));
 
   REQUIRE(tops.back().size() == 5);
   int rank = 0;
@@ -83,11 +83,12 @@ TEST_CASE("log-probabilities are the model's own, and equal to those of scoring"
     tokens.back() = token;
     const Scores other = *puppet.engine.score({.tokens = tokens});
     CHECK(other.ranks.back() == ++rank);
-    CHECK(other.logprobs.back() == logprob);
+    CHECK(same_numbers(std::span(other.logprobs).last(1), std::vector{logprob}));
   }
 }
 
-TEST_CASE("an end-of-text token in a prompt is one token, or plain text, and ends nothing") {
+TEST_CASE("an end-of-text token in a prompt is one token, or plain text, and ends nothing",
+          "[device]") {
   Puppet puppet;
   const Completion special = puppet.say("a|b", {.prompt = "<|endoftext|>"});
   CHECK(special.last.prompt_tokens == 1);
@@ -97,7 +98,8 @@ TEST_CASE("an end-of-text token in a prompt is one token, or plain text, and end
   CHECK(plain.text == "ab");
 }
 
-TEST_CASE("a prompt that ends in a space runs as typed, with a notice unless it is healed") {
+TEST_CASE("a prompt that ends in a space runs as typed, with a notice unless it is healed",
+          "[device]") {
   std::string log;
   Puppet puppet({.on_log = [&](LogLevel level, std::string_view message) {
     if (level == LogLevel::warning) log += message;
@@ -108,7 +110,7 @@ TEST_CASE("a prompt that ends in a space runs as typed, with a notice unless it 
   CHECK_THAT(log, ContainsSubstring("ends in a space"));
 }
 
-TEST_CASE("a stop string that spans tokens or ends inside one is never emitted") {
+TEST_CASE("a stop string that spans tokens or ends inside one is never emitted", "[device]") {
   Puppet puppet;
   const Completion spanning = puppet.say("a|bs|to|pc|d", {.stop = {"stop"}});
   CHECK(spanning.text == "ab");
@@ -120,7 +122,7 @@ TEST_CASE("a stop string that spans tokens or ends inside one is never emitted")
   CHECK(puppet.say("op|x", {.prompt = "st", .stop = {"stop"}}).text == "opx");
 }
 
-TEST_CASE("a false start of a stop string is released, however the text ends") {
+TEST_CASE("a false start of a stop string is released, however the text ends", "[device]") {
   Puppet puppet;
   CHECK(puppet.say("st|or|m", {.stop = {"stop"}}).text == "storm");
   CHECK(puppet.say("st|o", {.stop = {"stop"}}).text == "sto");
@@ -135,7 +137,7 @@ TEST_CASE("a false start of a stop string is released, however the text ends") {
   CHECK(failed.text == "st");
 }
 
-TEST_CASE("a text with a stop string is the text without one, cut before it") {
+TEST_CASE("a text with a stop string is the text without one, cut before it", "[device]") {
   Puppet puppet;
   Request request{.max_tokens = 30, .samples = 40};
   request.seed = 1;
@@ -149,13 +151,13 @@ TEST_CASE("a text with a stop string is the text without one, cut before it") {
   CHECK(std::ranges::count(cut, Finish::stop, [](auto& one) { return one.last.finish; }) > 5);
 }
 
-TEST_CASE("a character split over tokens comes whole, and half of one as U+FFFD") {
+TEST_CASE("a character split over tokens comes whole, and half of one as U+FFFD", "[device]") {
   Puppet puppet;
   CHECK(puppet.say("\xF0|\x9F|\xA4|\x97").text == "🤗");
   CHECK(puppet.say("a|\xF0|\x9F").text == "a\uFFFD");
 }
 
-TEST_CASE("a banned word never appears, however it is spelled in tokens") {
+TEST_CASE("a banned word never appears, however it is spelled in tokens", "[device]") {
   Puppet puppet;
   Request request{.max_tokens = 1500, .seed = 1};
   request.on_logits = one_of(puppet, {" ", " t", " to", "t", "to", "o", "T", "O", "."});
@@ -171,7 +173,7 @@ TEST_CASE("a banned word never appears, however it is spelled in tokens") {
   }
 }
 
-TEST_CASE("a ban gives way to the next best token, and sees the end of the prompt") {
+TEST_CASE("a ban gives way to the next best token, and sees the end of the prompt", "[device]") {
   Puppet puppet;
   CHECK(puppet.say(" c|at/ar", {.ban = {"cat"}}).text == " car");
   CHECK(puppet.say(" s|c|at/ar", {.ban = {"cat"}}).text == " scat");
@@ -181,7 +183,8 @@ TEST_CASE("a ban gives way to the next best token, and sees the end of the promp
   CHECK(puppet.say(" c|at", {.ban = {"cat"}}).last.finish == Finish::error);
 }
 
-TEST_CASE("step may return, and a request be cancelled, between the draws of one token") {
+TEST_CASE("step may return, and a request be cancelled, between the draws of one token",
+          "[device]") {
   Puppet puppet({.batch_size = 2});
   bool drawing = false;
   Request request{.max_tokens = 1, .temperature = 0, .ban = {"a", "b", "c"}, .logprobs = 1};
@@ -199,7 +202,7 @@ TEST_CASE("step may return, and a request be cancelled, between the draws of one
   }
 }
 
-TEST_CASE("a text can end where its first sentence does") {
+TEST_CASE("a text can end where its first sentence does", "[device]") {
   Puppet puppet;
   const Completion one = puppet.say("M|r|.| |X| w|on|.|\"| |H|e", {.end_at_sentence = true});
   CHECK(one.text == "Mr. X won.\"");
@@ -208,7 +211,7 @@ TEST_CASE("a text can end where its first sentence does") {
   CHECK(puppet.say("a|!|\n|b|!|\n|c", {.min_tokens = 3, .end_at_sentence = true}).text == "a!\nb!");
 }
 
-TEST_CASE("the sentence that ends a prompt does not end the text") {
+TEST_CASE("the sentence that ends a prompt does not end the text", "[device]") {
   Puppet puppet;
   Request request{.prompt = "Go.", .end_at_sentence = true};
   CHECK(puppet.say(" |N|o|.|\n", request).text == " No.");
@@ -216,7 +219,8 @@ TEST_CASE("the sentence that ends a prompt does not end the text") {
   CHECK(puppet.say(".| |N|o|.|\n", request).text == " No.");
 }
 
-TEST_CASE("healing lets one token finish the prompt's last word, and shows only what is new") {
+TEST_CASE("healing lets one token finish the prompt's last word, and shows only what is new",
+          "[device]") {
   Puppet puppet;
   const Completion healed = puppet.say("x/ a/ th|e", {.prompt = "A t", .heal = true});
   CHECK(healed.text == "he");
@@ -232,7 +236,7 @@ TEST_CASE("healing lets one token finish the prompt's last word, and shows only 
   CHECK(puppet.say("a", {.heal = true}).text == "a");
 }
 
-TEST_CASE("no penalty keeps healing from spelling the prompt's end as it was") {
+TEST_CASE("no penalty keeps healing from spelling the prompt's end as it was", "[device]") {
   Puppet puppet;
   Request request{.prompt = "A.A.", .max_tokens = 4, .seed = 1, .ignore_eos = true, .heal = true};
   request.no_repeat_ngram = 2;
@@ -242,7 +246,7 @@ TEST_CASE("no penalty keeps healing from spelling the prompt's end as it was") {
   CHECK(generate(puppet.engine, request).last.finish == Finish::length);
 }
 
-TEST_CASE("healing leaves alone a word that a dropped space has ended") {
+TEST_CASE("healing leaves alone a word that a dropped space has ended", "[device]") {
   const ModelFolder folder;
   write_file(folder.path() / "spiece.model",
              read_file(GPT2_SOURCE_DIR "/tests/text/fixtures/unigram.model"));
@@ -255,7 +259,7 @@ TEST_CASE("healing leaves alone a word that a dropped space has ended") {
   CHECK(generate(*engine, {.prompt = "the map ", .heal = true}).last.healed_tokens == 0);
 }
 
-TEST_CASE("distinct samples differ from their first token, even when greedy") {
+TEST_CASE("distinct samples differ from their first token, even when greedy", "[device]") {
   Puppet puppet({.batch_size = 4});
   for (const float temperature : {0.F, 0.1F, 1.F}) {
     Request request{.prompt = "A", .max_tokens = 3, .seed = 1, .temperature = temperature};
@@ -271,7 +275,7 @@ TEST_CASE("distinct samples differ from their first token, even when greedy") {
   }
 }
 
-TEST_CASE("distinct samples that heal differ from their first new text") {
+TEST_CASE("distinct samples that heal differ from their first new text", "[device]") {
   Puppet puppet({.batch_size = 3});
   Request request{.prompt = "A t", .max_tokens = 2, .samples = 4, .heal = true, .distinct = true};
   request.on_logits = one_of(puppet, {" t", " th", " to", "1", "2"});
@@ -289,7 +293,7 @@ TEST_CASE("distinct samples that heal differ from their first new text") {
   CHECK(restored >= 60);
 }
 
-TEST_CASE("distinct samples beyond the tokens that may come are empty") {
+TEST_CASE("distinct samples beyond the tokens that may come are empty", "[device]") {
   Puppet puppet;
   Request request{.max_tokens = 1, .temperature = 0, .samples = 3, .distinct = true};
   request.on_logits = one_of(puppet, {"a", "b"});
@@ -315,7 +319,7 @@ TEST_CASE("with every control on, samples do not depend on batch, threads or ins
   }
 }
 
-TEST_CASE("with every control on, and a long text to score, step allocates nothing") {
+TEST_CASE("with every control on, and a long text to score, step allocates nothing", "[device]") {
   Puppet puppet({.batch_size = 3});
   REQUIRE(puppet.engine.submit(with_every_control()));
   REQUIRE(puppet.engine.submit_score(

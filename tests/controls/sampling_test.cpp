@@ -7,6 +7,7 @@
 #include "controls/fixtures.hpp"
 #include "cpu/isa.hpp"
 #include "engine/sampler.hpp"
+#include "kernels/numbers.hpp"
 #include "support/engines.hpp"
 #include "support/test.hpp"
 
@@ -19,10 +20,10 @@ using Catch::Matchers::WithinAbs;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float nan = std::numeric_limits<float>::quiet_NaN();
 
-/// Gives the same logits after any text. Those beyond the 300th are of rows that stand for no text.
-Engine constant_model(const std::vector<float>& logits, int batch_size = 1) {
+/// Gives the same logits after any text. Those beyond `tokens` are of rows that stand for no text.
+Engine constant_model(const std::vector<float>& logits, int batch_size = 1, int tokens = 300) {
   const int rows = static_cast<int>(logits.size());
-  TinyModel model{.layers = 1, .heads = 1, .width = 4, .untied_head = true};
+  TinyModel model{.layers = 1, .heads = 1, .width = 4, .vocabulary = tokens, .untied_head = true};
   model.config["vocab_size"] = std::to_string(rows);
   model.edit = [&](TinyTensor& tensor) {
     if (tensor.name == "ln_f.weight") tensor.values = {0, 0, 0, 0};
@@ -166,14 +167,45 @@ TEST_CASE("top-p over GPT-2's number of tokens keeps those that sorting them wou
   CHECK_THAT(kept / total, WithinAbs(0.9, 1e-4));
 }
 
-TEST_CASE("greedy takes the lower of two tied tokens") {
+TEST_CASE("greedy takes the lower of two tied tokens", "[device]") {
   std::vector<float> logits(300, -1);
   logits[290] = logits[33] = 0;
   Engine engine = constant_model(logits);
   CHECK(generate(engine, {.max_tokens = 1, .temperature = 0}).tokens == std::vector{33});
 }
 
-TEST_CASE("a repetition penalty makes a seen token less likely, though all logits are negative") {
+TEST_CASE("the likeliest tokens are those that sorting finds, however they lie", "[device]") {
+  constexpr int size = 5000;
+  const int pattern = GENERATE(0, 1, 2, 3);
+  std::vector<float> logits = random_floats(size, 1, 30);
+  for (int token = 0; token < size; ++token) {
+    if (pattern == 1)
+      logits[token] = std::round(logits[token] / 8);              // Ties, and zeros of both signs.
+    if (pattern == 2) logits[token] = float(-(token % 256)) / 4;  // The best lie in a few stripes.
+    if (pattern == 3) logits[token] = -100;
+  }
+  std::vector<Token> order(size);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](Token token) { return logits[token]; });
+  double total = 0;
+  for (const float logit : logits) total += std::exp(double{logit});
+
+  Engine engine = constant_model(logits, 1, size);
+  for (const int count : {1, 40, 128, 129}) {
+    CAPTURE(pattern, count);
+    const Request request{.max_tokens = 1, .temperature = 0, .ignore_eos = true, .logprobs = count};
+    Stream stream = engine.stream(request);
+    const std::span<const TokenLogprob> top = stream.begin()->top_logprobs;
+    REQUIRE(std::ssize(top) == count);
+    for (int i = 0; i < count; ++i) {
+      REQUIRE(top[i].token == order[i]);
+      REQUIRE(std::abs(top[i].logprob - (logits[order[i]] - std::log(total))) < 1e-4);
+    }
+  }
+}
+
+TEST_CASE("a repetition penalty makes a seen token less likely, though all logits are negative",
+          "[device]") {
   std::vector<float> logits(300, -120);
   logits[5] = -100;
   logits[6] = -101;
@@ -184,7 +216,7 @@ TEST_CASE("a repetition penalty makes a seen token less likely, though all logit
   CHECK(generate(engine, request).tokens == std::vector{5, 6, 7, 5, 5, 5});
 }
 
-TEST_CASE("the end of the text waits for min_tokens") {
+TEST_CASE("the end of the text waits for min_tokens", "[device]") {
   std::vector<float> logits(300, -50);
   logits[299] = 0;
   Engine engine = constant_model(logits);
@@ -195,7 +227,7 @@ TEST_CASE("the end of the text waits for min_tokens") {
   }
 }
 
-TEST_CASE("rows that pad a vocabulary are never sampled, however likely") {
+TEST_CASE("rows that pad a vocabulary are never sampled, however likely", "[device]") {
   std::vector<float> logits(300, -50);
   logits.resize(320, 0);
   Engine engine = constant_model(logits);
@@ -206,7 +238,7 @@ TEST_CASE("rows that pad a vocabulary are never sampled, however likely") {
   }
 }
 
-TEST_CASE("controls that leave no token give an error") {
+TEST_CASE("controls that leave no token give an error", "[device]") {
   for (const kernels::Kernels* kernels : cpu::usable_kernels()) {
     const ForcedIsa isa(kernels->name);
     Engine engine = constant_model(std::vector<float>(300));
@@ -224,7 +256,8 @@ TEST_CASE("controls that leave no token give an error") {
   }
 }
 
-TEST_CASE("on_logits sees the text, forces a token with infinity and rules one out with NaN") {
+TEST_CASE("on_logits sees the text, forces a token with infinity and rules one out with NaN",
+          "[device]") {
   std::vector<float> logits(300, -50);
   logits[5] = 0;
   logits[6] = -20;

@@ -99,7 +99,7 @@ std::string long_text() {
   return text;
 }
 
-TEST_CASE("each token but the first is scored once, at any length and stride") {
+TEST_CASE("each token but the first is scored once, at any length and stride", "[device]") {
   Pair pair(3);
   for (const int stride : {1, context / 2, context - 1, context}) {
     for (const int size : {0, 1, 2, context, context + 1, 2 * context + 2}) {
@@ -112,7 +112,7 @@ TEST_CASE("each token but the first is scored once, at any length and stride") {
   }
 }
 
-TEST_CASE("the first token has a score only after a start token") {
+TEST_CASE("the first token has a score only after a start token", "[device]") {
   Pair pair;
   const Scores scores = pair.score({.tokens = {5, 6}, .bos = true});
   CHECK(scores.tokens == std::vector{end_of_text, 5, 6});
@@ -120,7 +120,7 @@ TEST_CASE("the first token has a score only after a start token") {
   pair.check(pair.score({.bos = true}), 1);
 }
 
-TEST_CASE("a text is greedy if each scored token is the likeliest") {
+TEST_CASE("a text is greedy if each scored token is the likeliest", "[device]") {
   Pair pair;
   const Request request{.max_tokens = 8, .temperature = 0, .ignore_eos = true};
   std::vector<Token> tokens = generate(pair.engine, request).tokens;
@@ -141,7 +141,8 @@ TEST_CASE("offsets give each token's bytes") {
   }
 }
 
-TEST_CASE("a word's surprisal is the sum of its tokens', with the whitespace before it") {
+TEST_CASE("a word's surprisal is the sum of its tokens', with the whitespace before it",
+          "[device]") {
   Pair pair;
   const Scores scores = pair.score({.text = "AB CDE\n\nF\u00A0G  ", .words = true});
   std::vector<std::string> words;
@@ -160,7 +161,7 @@ TEST_CASE("a word's surprisal is the sum of its tokens', with the whitespace bef
   CHECK(pair.score({.text = " \n", .words = true}).words.empty());
 }
 
-TEST_CASE("the correction moves the cost of a word's end from the next word to it") {
+TEST_CASE("the correction moves the cost of a word's end from the next word to it", "[device]") {
   Pair pair(2);
   const Tokenizer tokenizer = pair.engine.tokenizer();
   const auto spaced = [&](Token token) { return tokenizer.decode({&token, 1})->starts_with(' '); };
@@ -191,7 +192,7 @@ TEST_CASE("the correction moves the cost of a word's end from the next word to i
   }
 }
 
-TEST_CASE("a continuation is scored alone, given a context of any length") {
+TEST_CASE("a continuation is scored alone, given a context of any length", "[device]") {
   Pair pair(2);
   for (const std::string& before : {std::string("So"), long_text()}) {
     const int first = static_cast<int>(pair.engine.tokenizer().encode(before)->size());
@@ -209,7 +210,7 @@ TEST_CASE("a continuation is scored alone, given a context of any length") {
   CHECK(pair.warnings.empty());
 }
 
-TEST_CASE("choices that share a context compute its full pages once") {
+TEST_CASE("choices that share a context compute its full pages once", "[device]") {
   for (const int batch_size : {1, 3}) {
     Pair pair(batch_size);
     for (const char* choice : {" a", " b", " c"}) {
@@ -258,7 +259,7 @@ TEST_CASE("the scores of a long text do not depend on batch, threads or instruct
   }
 }
 
-TEST_CASE("a long text that is cancelled ends in one event") {
+TEST_CASE("a long text that is cancelled ends in one event", "[device]") {
   Pair pair(3);
   for (const int turns : {0, 2, 40}) {
     const RequestId id = *pair.engine.submit_score({.tokens = random_tokens(2000, 1)});

@@ -12,7 +12,8 @@ using namespace std::chrono_literals;
 
 const Request endless = {.prompt = "ab", .max_tokens = 1'000'000'000, .ignore_eos = true};
 
-TEST_CASE("a greedy stream follows the reference model, and moves its window by the stated rule") {
+TEST_CASE("a greedy stream follows the reference model, and moves its window by the stated rule",
+          "[device]") {
   const ModelFolder folder({.positions = 24});
   const Reference reference(folder.path());
   Engine engine = open(folder.path(), {.precision = Precision::f32});
@@ -31,7 +32,8 @@ TEST_CASE("a greedy stream follows the reference model, and moves its window by 
   CHECK(engine.idle());
 }
 
-TEST_CASE("an over-long prompt is cut where it would be while growing, and the result says so") {
+TEST_CASE("an over-long prompt is cut where it would be while growing, and the result says so",
+          "[device]") {
   const ModelFolder folder;
   Engine engine = open(folder.path(), {.context = 64});
   const auto cut = [&](int length) {
@@ -45,20 +47,22 @@ TEST_CASE("an over-long prompt is cut where it would be while growing, and the r
   CHECK(cut(89).truncated_tokens == 48);
 }
 
-TEST_CASE("saved tokens and a seed resume a text exactly, across window moves") {
+TEST_CASE("saved tokens and a seed resume a text exactly, across window moves", "[device]") {
   const ModelFolder folder({.positions = 32});
   Request request = {.max_tokens = 90, .seed = 7, .keep = 3, .ignore_eos = true, .tokens = {1, 2}};
-  Engine first = open(folder.path());
+  // A GPU rounds by the size of the batch, which at f32 is too little to change a token.
+  const Options options{.precision = on_gpu() ? Precision::f32 : Precision::int8};
+  Engine first = open(folder.path(), options);
   const std::vector<Token> whole = generate(first, request).tokens;
 
   const int saved = GENERATE(1, 29, 30, 31, 44, 45, 70);
   request.tokens.insert(request.tokens.end(), whole.begin(), whole.begin() + saved);
   request.max_tokens -= saved;
-  Engine second = open(folder.path());
+  Engine second = open(folder.path(), options);
   CHECK(generate(second, request).tokens == std::vector(whole.begin() + saved, whole.end()));
 }
 
-TEST_CASE("leaving a stream cancels its request, and frees the engine") {
+TEST_CASE("leaving a stream cancels its request, and frees the engine", "[device]") {
   const ModelFolder folder;
   Engine engine = open(folder.path());
   for (const Event& event : engine.stream(endless)) {
@@ -88,7 +92,8 @@ TEST_CASE("a callback cannot slip a request in beside a score") {
   CHECK(accepted == 0);
 }
 
-TEST_CASE("stream and score refuse while submitted requests run, and lose none of their events") {
+TEST_CASE("stream and score refuse while submitted requests run, and lose none of their events",
+          "[device]") {
   const ModelFolder folder;
   Engine engine = open(folder.path());
   REQUIRE(engine.submit({.max_tokens = 5, .ignore_eos = true}));
@@ -104,7 +109,7 @@ TEST_CASE("stream and score refuse while submitted requests run, and lose none o
   CHECK(drain(engine).begin()->second.tokens.size() == 5);
 }
 
-TEST_CASE("a cancel ends each sample with one event, whether it had started or not") {
+TEST_CASE("a cancel ends each sample with one event, whether it had started or not", "[device]") {
   const ModelFolder folder;
   Engine engine = open(folder.path(), {.batch_size = 2});
   Request many = endless;
@@ -121,7 +126,7 @@ TEST_CASE("a cancel ends each sample with one event, whether it had started or n
   }
 }
 
-TEST_CASE("a cancel from another thread ends a step that has no deadline in sight") {
+TEST_CASE("a cancel from another thread ends a step that has no deadline in sight", "[device]") {
   const ModelFolder folder;
   Engine engine = open(folder.path(), {.threads = 2});
   const RequestId id = *engine.submit(endless);
@@ -165,7 +170,7 @@ TEST_CASE("steps with no time still finish, and stop in the middle of a token") 
   CHECK(engine.step(1h).empty());
 }
 
-TEST_CASE("a model whose activations overflow gives an error, and not endless text") {
+TEST_CASE("a model whose activations overflow gives an error, and not endless text", "[device]") {
   const ModelFolder folder({.edit = [](TinyTensor& tensor) {
     if (tensor.name.ends_with("ln_2.weight")) std::ranges::fill(tensor.values, 3e38F);
   }});
@@ -185,14 +190,20 @@ TEST_CASE("a wrong option is refused by name, with its range") {
   CHECK(message({.batch_size = 0}) == "batch_size is 0, but must be from 1 to 1024");
   CHECK(message({.context = 81}) == "context is 81, but must be from 0 to 80");
   CHECK(message({.threads = -1}) == "threads is -1, but must be from 0 to 256");
+  CHECK(message({.gpu = 1}) == "gpu is set, but the device is the CPU; choose the device cuda");
+  CHECK_THAT(message({.cudnn = true}),
+             ContainsSubstring("cudnn is set, but the device is the CPU"));
 }
 
 TEST_CASE("cuda never falls back, and automatic says why it takes the CPU") {
   const ModelFolder folder;
-  CHECK(Engine::open(folder.path(), {.device = Device::cuda}).error().code == ErrorCode::device);
+  const int absent = 1000;
+  CHECK(Engine::open(folder.path(), {.device = Device::cuda, .gpu = absent}).error().code ==
+        ErrorCode::device);
 
   std::string log;
   open(folder.path(), {.device = Device::automatic,
+                       .gpu = absent,
                        .on_log = [&](LogLevel, std::string_view message) { log += message; }});
   CHECK_THAT(log, ContainsSubstring("running on the CPU: "));
 }

@@ -1,5 +1,5 @@
 // Whatever else runs, and however it is stepped, a request gets the result that it gets alone.
-#include <cstring>
+#include <array>
 #include <random>
 
 #include "support/engines.hpp"
@@ -12,7 +12,9 @@ namespace {
 class Traffic {
  public:
   Traffic(unsigned seed, const std::filesystem::path& model) : random_(seed) {
-    Options options{.threads = 1, .precision = static_cast<Precision>(seed % 3)};
+    // On a GPU, only f32 rounds so little that the tokens stay the same.
+    const Precision precision = on_gpu() ? Precision::f32 : static_cast<Precision>(seed % 3);
+    Options options = on_device({.threads = 1, .precision = precision});
     solo_.emplace(open(model, options));
     options.batch_size = 1 + below(6);
     options.threads = 1 + below(3);
@@ -45,8 +47,7 @@ class Traffic {
       const Scores alone = *solo_->score(request);
       const Scores& scores = results_.at({id, 0}).scores.value();
       CHECK(scores.ranks == alone.ranks);
-      CHECK(std::memcmp(scores.logprobs.data(), alone.logprobs.data(), 4 * alone.ranks.size()) ==
-            0);
+      CHECK(same_numbers(scores.logprobs, alone.logprobs));
     }
     // This needs a whole context of pages, which under the least budget is all of them.
     CHECK(generate(*engine_, {.max_tokens = 1, .tokens = random_tokens(80, 9)}).last.finish);
@@ -71,7 +72,7 @@ class Traffic {
     const Request request{.max_tokens = 1 + below(50),
                           .seed = below(1000),
                           .temperature = float(below(3)),
-                          .top_k = below(3) * 140,
+                          .top_k = std::array{0, 20, 140, 280}[below(4)],
                           .top_p = below(2) == 0 ? 1 : 0.9F,
                           .samples = 1 + below(3),
                           .keep = below(40),
@@ -95,7 +96,7 @@ class Traffic {
       CHECK(result.text == alone.text);
     }
     CHECK(result.tokens == alone.tokens);
-    CHECK(result.logprobs == alone.logprobs);
+    CHECK(same_numbers(result.logprobs, alone.logprobs));
   }
 
   std::mt19937 random_;
@@ -107,8 +108,9 @@ class Traffic {
   Completions results_;
 };
 
-TEST_CASE("random submits, cancels, budgets and step sizes give each request its solo result") {
-  const unsigned seed = GENERATE(range(0U, 12U));
+TEST_CASE("random submits, cancels, budgets and step sizes give each request its solo result",
+          "[device]") {
+  const unsigned seed = GENERATE(range(0U, on_gpu() ? 2U : 12U));
   CAPTURE(seed);
   const ModelFolder folder;
   Traffic traffic(seed, folder.path());

@@ -26,7 +26,8 @@ bool eventually(Condition condition) {
   return condition();
 }
 
-TEST_CASE("a load reports its progress, and ends at whichever report the host cancels") {
+TEST_CASE("a load reports its progress, and ends at whichever report the host cancels",
+          "[device]") {
   const ModelFolder folder;
   std::vector<double> reports;
   open(folder.path(), {.on_progress = [&](double done) {
@@ -41,13 +42,14 @@ TEST_CASE("a load reports its progress, and ends at whichever report the host ca
   for (const int cancelled : {1, 2, 3}) {
     int count = 0;
     const auto engine = Engine::open(
-        folder.path(), {.threads = 2, .on_progress = [&](double) { return ++count < cancelled; }});
+        folder.path(),
+        on_device({.threads = 2, .on_progress = [&](double) { return ++count < cancelled; }}));
     CHECK(engine.error().code == ErrorCode::cancelled);
     CHECK(count == cancelled);
   }
 }
 
-TEST_CASE("a callback that throws gives an error value") {
+TEST_CASE("a callback that throws gives an error value", "[device]") {
   const ModelFolder folder;
   const auto engine = Engine::open(folder.path(), {.on_progress = [](double) -> bool {
                                      throw std::runtime_error("window closed");
@@ -60,10 +62,11 @@ TEST_CASE("a callback that throws gives an error value") {
   CHECK(logging.score({.text = "a b"}));
 }
 
-TEST_CASE("engines that close in the middle of their work leave no thread, file or memory") {
+TEST_CASE("engines that close in the middle of their work leave no thread, file or memory",
+          "[device]") {
   const ModelFolder folder;
   const auto open_and_close = [&] {
-    Result<Engine> engine = Engine::open(folder.path(), {.batch_size = 2, .threads = 3});
+    Result<Engine> engine = Engine::open(folder.path(), on_device({.batch_size = 2, .threads = 3}));
     if (!engine || !engine->submit({.samples = 3, .tokens = random_tokens(70, 1)})) return false;
     engine->step(200us);
     return true;
@@ -75,7 +78,7 @@ TEST_CASE("engines that close in the middle of their work leave no thread, file 
   bool all_opened = true;
   {
     const HeapWatch watch;
-    for (int round = 0; round < 30; ++round) all_opened &= open_and_close();
+    for (int round = 0; round < (on_gpu() ? 3 : 30); ++round) all_opened &= open_and_close();
   }
   CHECK(all_opened);
   CHECK(HeapWatch::held_bytes() == 0);
@@ -101,10 +104,10 @@ TEST_CASE("the workers of an engine that is not stepped are asleep") {
   }));
 }
 
-TEST_CASE("engines on different threads share nothing") {
+TEST_CASE("engines on different threads share nothing", "[device]") {
   const ModelFolder folder;
   const auto write = [&](std::string& text) {
-    Result<Engine> engine = Engine::open(folder.path(), {.threads = 2});
+    Result<Engine> engine = Engine::open(folder.path(), on_device({.threads = 2}));
     if (!engine) return;
     for (const Event& event : engine->stream({.seed = 1, .ignore_eos = true})) text += event.text;
   };

@@ -1,5 +1,7 @@
 #include "support/engines.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <random>
 
@@ -7,8 +9,25 @@
 
 namespace gpt2::test {
 
+bool on_gpu() {
+  const char* device = std::getenv("GPT2_TEST_DEVICE");
+  return device != nullptr && std::string_view(device) == "cuda";
+}
+
+Options on_device(Options options) {
+  if (on_gpu() && options.device == Device::cpu) options.device = Device::cuda;
+  return options;
+}
+
+bool same_numbers(std::span<const float> a, std::span<const float> b) {
+  const float tolerance = on_gpu() ? 1e-4F : 0;
+  return std::ranges::equal(a, b, [&](float x, float y) {
+    return x == y || std::abs(x - y) <= tolerance || (std::isnan(x) && std::isnan(y));
+  });
+}
+
 Engine open(const std::filesystem::path& model, const Options& options) {
-  Result<Engine> engine = Engine::open(model, options);
+  Result<Engine> engine = Engine::open(model, on_device(options));
   if (!engine) FAIL(engine.error().message);
   return *std::move(engine);
 }
@@ -52,6 +71,12 @@ Logits logits_of(Engine& engine, std::vector<Token> tokens) {
   };
   const Result<Scores> scores = engine.score({.tokens = std::move(tokens), .on_logits = keep});
   if (!scores) FAIL(scores.error().message);
+  return all;
+}
+
+std::vector<float> flat(const Logits& logits) {
+  std::vector<float> all;
+  for (const auto& row : logits) all.insert(all.end(), row.begin(), row.end());
   return all;
 }
 

@@ -21,7 +21,15 @@ class ModelFolder : public TempDir {
   explicit ModelFolder(const TinyModel& model = {}) { write_model(path(), model); }
 };
 
-/// Fails the test with the engine's message if it does not open.
+/// Whether GPT2_TEST_DEVICE is "cuda". Tests that are tagged [device] hold there too.
+bool on_gpu();
+/// With the device that is under test, unless they name one.
+Options on_device(Options options = {});
+/// Whether two runs gave the same: to the bit on the CPU, and to f32's rounding on a GPU, where a
+/// sum's order depends on the batch. NaN equals NaN.
+bool same_numbers(std::span<const float> a, std::span<const float> b);
+
+/// On the device that is under test. Fails the test with the engine's message if it does not open.
 Engine open(const std::filesystem::path& model, const Options& options = {});
 
 /// All the events of one sample.
@@ -45,6 +53,7 @@ Completion generate(Engine& engine, Request request);
 
 using Logits = std::vector<std::vector<float>>;
 Logits logits_of(Engine& engine, std::vector<Token> tokens);
+std::vector<float> flat(const Logits& logits);
 
 std::vector<Token> random_tokens(int count, unsigned seed, int vocabulary = 299);
 
