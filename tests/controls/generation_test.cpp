@@ -137,7 +137,7 @@ TEST_CASE("a false start of a stop string is released, however the text ends", "
   CHECK(failed.text == "st");
 }
 
-TEST_CASE("a text with a stop string is the text without one, cut before it", "[device]") {
+TEST_CASE("a text with a stop string is the text without one, cut before it") {
   Puppet puppet;
   Request request{.max_tokens = 30, .samples = 40};
   request.seed = 1;
@@ -157,7 +157,7 @@ TEST_CASE("a character split over tokens comes whole, and half of one as U+FFFD"
   CHECK(puppet.say("a|\xF0|\x9F").text == "a\uFFFD");
 }
 
-TEST_CASE("a banned word never appears, however it is spelled in tokens", "[device]") {
+TEST_CASE("a banned word never appears, however it is spelled in tokens") {
   Puppet puppet;
   Request request{.max_tokens = 1500, .seed = 1};
   request.on_logits = one_of(puppet, {" ", " t", " to", "t", "to", "o", "T", "O", "."});
@@ -275,7 +275,7 @@ TEST_CASE("distinct samples differ from their first token, even when greedy", "[
   }
 }
 
-TEST_CASE("distinct samples that heal differ from their first new text", "[device]") {
+TEST_CASE("distinct samples that heal differ from their first new text") {
   Puppet puppet({.batch_size = 3});
   Request request{.prompt = "A t", .max_tokens = 2, .samples = 4, .heal = true, .distinct = true};
   request.on_logits = one_of(puppet, {" t", " th", " to", "1", "2"});

@@ -58,6 +58,8 @@ target_link_libraries(gpt2_emulated_tests PRIVATE gpt2_device_tests)
 set_source_files_properties(threads_test.cpp PROPERTIES COMPILE_OPTIONS "${on_card};-O1")
 target_sources(gpt2_emulated_tests PRIVATE ../cuda/cards_test.cpp)
 
+target_sources(gpt2_emulated_tests PRIVATE ../cuda/engine_test.cpp)
+
 # The quotes keep the space on CMake's command line.
 set(discovery TEST_PREFIX "'emulated: '"
   PROPERTIES SKIP_RETURN_CODE 4 ENVIRONMENT GPT2_TEST_DEVICE=cuda)

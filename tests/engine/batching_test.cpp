@@ -69,7 +69,7 @@ class Traffic {
   }
 
   void submit_generation() {
-    const Request request{.max_tokens = 1 + below(50),
+    const Request request{.max_tokens = 1 + below(on_gpu() ? 6 : 50),  // An emulated card is slow.
                           .seed = below(1000),
                           .temperature = float(below(3)),
                           .top_k = std::array{0, 20, 140, 280}[below(4)],

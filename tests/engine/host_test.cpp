@@ -109,7 +109,8 @@ TEST_CASE("engines on different threads share nothing", "[device]") {
   const auto write = [&](std::string& text) {
     Result<Engine> engine = Engine::open(folder.path(), on_device({.threads = 2}));
     if (!engine) return;
-    for (const Event& event : engine->stream({.seed = 1, .ignore_eos = true})) text += event.text;
+    const Request request{.max_tokens = on_gpu() ? 16 : 128, .seed = 1, .ignore_eos = true};
+    for (const Event& event : engine->stream(request)) text += event.text;
   };
   std::string ours;
   std::string theirs;

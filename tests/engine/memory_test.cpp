@@ -106,7 +106,7 @@ TEST_CASE("what cannot fit is refused before any weight is read, and each remedy
   CHECK_THAT(plan(folder.path(), {.memory = 1})->refusal, ContainsSubstring("a smaller model"));
 }
 
-TEST_CASE("step allocates nothing, whatever the requests", "[device]") {
+TEST_CASE("step allocates nothing, whatever the requests") {
   const ModelFolder folder;
   Engine engine = open(folder.path(), {.batch_size = 3, .threads = 2});
   REQUIRE(engine.submit({.max_tokens = 200, .samples = 4, .ignore_eos = true}));

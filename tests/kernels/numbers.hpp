@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <limits>
 #include <random>
+#include <span>
 #include <vector>
 
 namespace gpt2::test {
@@ -45,6 +46,22 @@ double relative_error(const std::vector<float>& actual, const std::vector<Expect
     largest = std::max<double>(largest, std::abs(expected[i]));
   }
   return error / largest;
+}
+
+/// Between the distributions that two rows of logits give.
+inline double kl_divergence(std::span<const float> exact, std::span<const float> rounded) {
+  // Both are shifted alike, so the shift cancels.
+  const double shift = std::ranges::max(exact);
+  double exact_sum = 0;
+  double rounded_sum = 0;
+  double weighted_gap = 0;
+  for (std::size_t token = 0; token < exact.size(); ++token) {
+    const double weight = std::exp(exact[token] - shift);
+    exact_sum += weight;
+    rounded_sum += std::exp(rounded[token] - shift);
+    weighted_gap += weight * (double{exact[token]} - rounded[token]);
+  }
+  return weighted_gap / exact_sum + std::log(rounded_sum / exact_sum);
 }
 
 }  // namespace gpt2::test

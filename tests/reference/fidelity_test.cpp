@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gpt2/gpt2.hpp"
+#include "kernels/numbers.hpp"
 #include "support/test.hpp"
 
 namespace gpt2::test {
@@ -60,21 +61,6 @@ double score_windows(const std::filesystem::path& model, Precision precision,
 
 std::ptrdiff_t top_token(Logits logits) {
   return std::ranges::max_element(logits) - logits.begin();
-}
-
-double kl_divergence(Logits exact, Logits rounded) {
-  // Both are shifted alike, so the shift cancels.
-  const double shift = exact[top_token(exact)];
-  double exact_sum = 0;
-  double rounded_sum = 0;
-  double weighted_gap = 0;
-  for (std::size_t token = 0; token < exact.size(); ++token) {
-    const double weight = std::exp(exact[token] - shift);
-    exact_sum += weight;
-    rounded_sum += std::exp(rounded[token] - shift);
-    weighted_gap += weight * (double{exact[token]} - rounded[token]);
-  }
-  return weighted_gap / exact_sum + std::log(rounded_sum / exact_sum);
 }
 
 /// The perplexities are transformers', as `./run fidelity --windows N` prints them.
