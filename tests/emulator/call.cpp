@@ -24,8 +24,8 @@ class Running {
 
   ~Running() {
     std::fesetenv(&host_mode_);
+    for (const Allocation* allocation : reachable_) allocation->check_margins();
     for (const Allocation* allocation : reachable_) {
-      allocation->check_margins();
       allocation->set_accessible(allocation->card() == Allocation::pinned);
     }
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <vector>
@@ -18,6 +19,8 @@ namespace {
 constexpr std::size_t alignment = 256;
 constexpr std::size_t guard_bytes = 1 << 20;
 constexpr std::size_t poison_file_bytes = 2 << 20;
+constexpr int cards_with_keys = 4;
+constexpr int no_key = -1;
 
 /// A list that only grows, so that a signal handler can walk it.
 struct Reservation {
@@ -39,6 +42,22 @@ std::byte* map(void* address, std::size_t bytes, int flags, int file) {
   void* mapped = mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE | flags, file, 0);
   if (mapped == MAP_FAILED) violation("the host cannot map ", bytes, " bytes");
   return static_cast<std::byte*>(mapped);
+}
+
+void protect(std::span<std::byte> pages, int access, int key) {
+  if (pkey_mprotect(pages.data(), pages.size(), access, key) != 0) {
+    violation("the host cannot protect ", pages.size(), " bytes");
+  }
+}
+
+/// Where the CPU has protection keys, they open a card's memory without a walk over its pages.
+int key_of(int card) {
+  static const auto keys = [] {
+    std::array<int, cards_with_keys> made{};
+    for (int& key : made) key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
+    return made;
+  }();
+  return card >= 0 && card < cards_with_keys ? keys[card] : no_key;
 }
 
 /// Mapped again and again, it poisons gigabytes at no cost until they are written.
@@ -74,13 +93,14 @@ std::byte* reserve_addresses(std::size_t bytes) {
   return start + guard_bytes;
 }
 
-Allocation::Allocation(std::size_t bytes, int card) : card_(card) {
+Allocation::Allocation(std::size_t bytes, int card) : card_(card), key_(key_of(card)) {
   const std::size_t size = round_up(bytes, getpagesize());
   pages_ = {reserve_addresses(size), size};
   bytes_ = pages_.last(round_up(bytes, alignment)).first(bytes);
   for (std::size_t at = 0; at < size; at += poison_file_bytes) {
     map(&pages_[at], std::min(poison_file_bytes, size - at), MAP_FIXED, poison_file());
   }
+  if (key_ != no_key) protect(pages_, PROT_READ | PROT_WRITE, key_);
   set_accessible(card == pinned);
 }
 
@@ -89,9 +109,10 @@ Allocation::~Allocation() { map(pages_.data(), pages_.size(), MAP_FIXED | MAP_AN
 bool Allocation::holds(const void* address) const { return contains(bytes_, address); }
 
 void Allocation::set_accessible(bool accessible) const {
-  if (mprotect(pages_.data(), pages_.size(), accessible ? PROT_READ | PROT_WRITE : PROT_NONE) !=
-      0) {
-    violation("the host cannot protect ", pages_.size(), " bytes");
+  if (key_ != no_key) {
+    pkey_set(key_, accessible ? 0 : PKEY_DISABLE_ACCESS);
+  } else {
+    protect(pages_, accessible ? PROT_READ | PROT_WRITE : PROT_NONE, no_key);
   }
 }
 

@@ -25,6 +25,7 @@ class Allocation {
   int card() const { return card_; }
   bool holds(const void* address) const;
 
+  /// May do the same to the rest of its card, and for the calling thread alone.
   void set_accessible(bool accessible) const;
   /// Finds writes between the allocation and its guards. It must be accessible.
   void check_margins() const;
@@ -33,6 +34,7 @@ class Allocation {
   std::span<std::byte> pages_;
   std::span<std::byte> bytes_;
   int card_;
+  int key_;
 };
 
 /// Whether the address is in an allocation, live or freed, or in its guards.

@@ -44,6 +44,23 @@ TEST_CASE("the host may touch pinned memory within its bounds, and no other", "[
   CHECK_THAT(touching(used), ContainsSubstring("the host touched"));
 }
 
+TEST_CASE("each of many cards hides its memory from the host", "[emulator]") {
+  const Machine machine(std::vector<Card>(8));
+  for (int card = 0; card < 8; ++card) {
+    cudaStream_t stream = nullptr;
+    void* memory = nullptr;
+    cudaSetDevice(card);
+    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    cudaMalloc(&memory, 1);
+    cudaMemsetAsync(memory, 0, 1, stream);
+    CHECK(cudaStreamSynchronize(stream) == cudaSuccess);
+    CHECK_THAT(violation_in([&] { *static_cast<volatile char*>(memory) = 1; }),
+               ContainsSubstring("the host touched"));
+    cudaFree(memory);
+    cudaStreamDestroy(stream);
+  }
+}
+
 TEST_CASE("a copy must stay in bounds and go the way that it says", "[emulator]") {
   Rig rig;
   float* card = rig.on_card(8);

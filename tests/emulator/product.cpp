@@ -30,8 +30,8 @@ void load(const void* matrix, bool halves, std::size_t offset, int count, Floats
   for (; i < count; ++i) floats[i] = __half2float(from[i]);
 }
 
-[[gnu::no_sanitize("address", "undefined")]] void dots(const Floats* a, const Floats* b,
-                                                       std::size_t length, float* results) {
+__attribute__((no_sanitize("address", "undefined"))) void dots(const Floats* a, const Floats* b,
+                                                               std::size_t length, float* results) {
   Floats sums[tile] = {};
   for (std::size_t at = 0; at < length; ++at) {
 #pragma GCC unroll 8
