@@ -48,17 +48,14 @@ class CudaGpu final : public Gpu {
 
 }  // namespace
 
-std::unique_ptr<Gpu> Gpu::make(const std::optional<Card>& card, const model::Config& config,
-                               bool cudnn) {
+std::unique_ptr<Gpu> Gpu::make(const Card& card, const model::Config& config, bool cudnn) {
   if (config.head_size() > device::max_head_size) {
     fail(ErrorCode::device,
          "this model's attention heads have size {}, and the CUDA kernels take up to {}; use the "
          "device cpu",
          config.head_size(), device::max_head_size);
   }
-  Card absent;
-  absent.description = "cuda (planned without a card)";
-  return std::make_unique<CudaGpu>(card.value_or(absent), cudnn);
+  return std::make_unique<CudaGpu>(card, cudnn);
 }
 
 }  // namespace gpt2::cuda

@@ -14,10 +14,9 @@ namespace gpt2::cuda {
 
 class Gpu {
  public:
-  /// Leaves the card alone. Without one, it can only plan. Fails as `device` for a model that the
-  /// kernels cannot run.
-  static std::unique_ptr<Gpu> make(const std::optional<Card>& card, const model::Config& config,
-                                   bool cudnn);
+  /// Leaves the card alone. For one without memory, it can only plan. Fails as `device` for a model
+  /// that the kernels cannot run.
+  static std::unique_ptr<Gpu> make(const Card& card, const model::Config& config, bool cudnn);
   virtual ~Gpu() = default;
 
   virtual const Card& card() const = 0;

@@ -4,7 +4,7 @@
 
 namespace gpt2::cuda {
 
-std::unique_ptr<Gpu> Gpu::make(const std::optional<Card>& /*card*/, const model::Config& /*config*/,
+std::unique_ptr<Gpu> Gpu::make(const Card& /*card*/, const model::Config& /*config*/,
                                bool /*cudnn*/) {
   choose_card({});  // It fails, and says why.
   fail(ErrorCode::internal, "a build without CUDA found a card");

@@ -80,8 +80,9 @@ class Miniature : public model::Network {
   model::Weight noise(int rows, int columns, float reach) {
     return tensors_.emplace_back(rows, columns, reach, tensors_.size()).weight();
   }
+  /// With the usual epsilon, a very narrow norm would magnify rounding until it looks like a fault.
   model::Norm norm() {
-    return {noise(1, config.shape.width, 1.7F), noise(1, config.shape.width, 0.5F), 1e-5F};
+    return {noise(1, config.shape.width, 1.7F), noise(1, config.shape.width, 0.5F), 0.1F};
   }
   /// Its outputs are about as large as its inputs.
   model::Affine affine(int inputs, int outputs) {

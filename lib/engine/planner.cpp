@@ -53,6 +53,11 @@ std::uint64_t usable_part(std::uint64_t free, bool on_card) {
   return free - std::min(free, headroom);
 }
 
+/// The cause, without the fix.
+std::string first_line(const Error& error) {
+  return error.message.substr(0, error.message.find('\n'));
+}
+
 /// The largest number from `low` to `high` that `fits`, given that `low` does.
 template <class Fits>
 int largest(int low, int high, Fits fits) {
@@ -215,11 +220,13 @@ Blueprint::Blueprint(const Location& location, const Options& options, Purpose p
 }
 
 void Blueprint::choose_gpu(Purpose purpose) {
-  std::optional<cuda::Card> card;
+  cuda::Card card;
   try {
     card = cuda::choose_card(options_.gpu);
-  } catch (const Failure&) {
-    if (purpose == Purpose::open || options_.memory == 0 || may_fall_back()) throw;
+  } catch (const Failure& failure) {
+    if (purpose == Purpose::open || options_.memory == 0 || options_.gpu || may_fall_back()) throw;
+    card.description =
+        fmt::format("cuda (planned without a card: {})", first_line(failure.error()));
   }
   gpu = cuda::Gpu::make(card, model.config, options_.cudnn);
 }
@@ -272,7 +279,7 @@ bool Blueprint::may_fall_back() const {
 
 void Blueprint::fall_back(const Error& why) {
   if (!may_fall_back()) throw Failure(why);
-  why_cpu = why.message;
+  why_cpu = why.code == ErrorCode::device ? first_line(why) : why.message;
   gpu.reset();
   fit();
 }

@@ -146,7 +146,9 @@ TEST_CASE("a budget can be planned for without a card, but not opened", "[emulat
   CHECK(without.fits);
   CHECK(without.total_bytes == with_card.total_bytes);
   CHECK(without.batch_size == with_card.batch_size);
+  CHECK_THAT(without.device, ContainsSubstring("planned without a card: "));
   CHECK(plan(folder.path(), cuda).error().code == ErrorCode::device);
+  CHECK_FALSE(plan(folder.path(), {.memory = MiB(10), .device = Device::cuda, .gpu = 5}));
   CHECK(Engine::open(folder.path(), options).error().code == ErrorCode::device);
 }
 
