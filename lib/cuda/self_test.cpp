@@ -194,8 +194,9 @@ void self_test(const Gpu& gpu, const model::Config& config, Precision precision,
 
     for (int i = 0; i < std::ssize(rows); ++i) {
       const std::span<const float> expected = reference.logits(i);
-      const double error = distance(tested, rows[i], i, expected, kernels) /
-                           kernels.largest_magnitude(expected.data(), vocabulary);
+      // A very narrow model's logits can all be near zero.
+      const float largest = std::max(kernels.largest_magnitude(expected.data(), vocabulary), 2.F);
+      const double error = distance(tested, rows[i], i, expected, kernels) / largest;
       if (error <= tolerance(precision)) continue;
       fail(ErrorCode::device,
            "{} computes wrongly: in a test batch of {} rows its logits are {:.2g}% off the CPU's; "

@@ -30,6 +30,15 @@ TEST_CASE("the forward pass agrees with the reference model at awkward sizes", "
   CHECK(error_of(model, precision) < tolerance(precision));
 }
 
+TEST_CASE("a model opens however narrow it is", "[device]") {
+  for (const int width : {1, 2, 3}) {
+    const ModelFolder folder({.layers = 1, .heads = 1, .width = width});
+    for (const Precision precision : {Precision::int8, Precision::f16}) {
+      CHECK(Engine::open(folder.path(), on_device({.precision = precision})));
+    }
+  }
+}
+
 TEST_CASE("each option of a config changes the logits as it does the reference's", "[device]") {
   using Config = std::map<std::string, std::string>;
   const Config config = GENERATE(
