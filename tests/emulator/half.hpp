@@ -10,7 +10,7 @@ namespace gpt2::emulator {
 
 inline float widen(__half value) { return _cvtsh_ss(__half_raw(value).x); }
 
-inline float2 widen_pair(__half2 pair) { return {widen(pair.x), widen(pair.y)}; }
+inline float2 widen_pair(const __half2& pair) { return {widen(pair.x), widen(pair.y)}; }
 
 inline __half narrow(float value) {
   const __m128i halves = _mm_cvtps_ph(_mm_set_ss(value), _MM_FROUND_TO_NEAREST_INT);

@@ -46,7 +46,7 @@ TEST_CASE("a machine without cards leaves the count unwritten", "[emulator]") {
 TEST_CASE("without a Machine, the cards come from the environment", "[emulator]") {
   const auto cards_for = [](const char* setting) {
     setenv("GPT2_EMULATED_CARDS", setting, 1);
-    Machine{};
+    { const Machine reads_it_at_its_end; }
     unsetenv("GPT2_EMULATED_CARDS");
     return cards();
   };

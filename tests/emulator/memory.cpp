@@ -13,6 +13,10 @@
 #include "emulator/threads.hpp"
 #include "emulator/violation.hpp"
 
+// Reporting a fault allocates in the signal handler, and TSan would report that in its place.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __tsan_default_options() { return "report_signal_unsafe=0"; }
+
 namespace gpt2::emulator {
 namespace {
 

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdio>
 #include <stdexcept>
 
 namespace gpt2::emulator {
@@ -27,6 +28,7 @@ void succeed(cudaError_t status) {
 std::string violation_in(const std::function<void()>& action) {
   std::array<int, 2> ends{};
   if (pipe(ends.data()) != 0) throw std::runtime_error("cannot make a pipe");
+  std::fflush(nullptr);  // Or the child may print what is buffered a second time.
   const pid_t child = fork();
   if (child < 0) throw std::runtime_error("cannot fork");
   if (child == 0) run_as_child(action, ends[1]);
