@@ -60,6 +60,16 @@ TEST_CASE("an untied head is used, and a tied one is stored once", "[device]") {
   CHECK(weights_bytes(true) - weights_bytes(false) >= 1024 * 128 * sizeof(float));
 }
 
+TEST_CASE("a converted file runs as its source does", "[device]") {
+  const ModelFolder folder({.layers = 1});
+  const Options options{.precision = GENERATE(Precision::int8, Precision::f16)};
+  const std::filesystem::path file = folder.path() / "converted.safetensors";
+  Engine source = open(folder.path(), options);
+  REQUIRE(convert(folder.path(), file, options));
+  Engine converted = open(file, options);
+  CHECK(logits_of(converted, random_tokens(20, 1)) == logits_of(source, random_tokens(20, 1)));
+}
+
 TEST_CASE("a batch of any size has the reference's logits, for prompts and for generation",
           "[device]") {
   const TinyModel model =
