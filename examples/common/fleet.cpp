@@ -13,19 +13,23 @@ Fleet::Fleet(std::span<gpt2::Engine> engines) {
   ended_.reserve(lanes_.size());
 }
 
-bool Fleet::has_room(const Lane& lane) {
+bool Fleet::has_room(const Lane& lane) const {
   if (lane.step.valid()) return false;
+  // A dead card fails its requests at once, and so would take nearly all of them.
+  const auto is_faulty = [](const Lane& any) { return any.faulty; };
+  if (lane.faulty && !std::all_of(lanes_.begin(), lanes_.end(), is_faulty)) return false;
   // Enough to refill the batch in the middle of a step.
   const int most = std::min(4 * lane.engine->plan().batch_size, gpt2::Engine::max_requests);
   return lane.unfinished.size() < static_cast<std::size_t>(most);
 }
 
 bool Fleet::has_room() const {
-  return std::any_of(lanes_.begin(), lanes_.end(), [](const Lane& lane) { return has_room(lane); });
+  return std::any_of(lanes_.begin(), lanes_.end(),
+                     [this](const Lane& lane) { return has_room(lane); });
 }
 
 gpt2::RequestId Fleet::submit(AnyRequest request) {
-  const auto load = [](const Lane& lane) {
+  const auto load = [this](const Lane& lane) {
     return std::pair(!has_room(lane), lane.unfinished.size());
   };
   const auto lane = std::min_element(lanes_.begin(), lanes_.end(),
@@ -83,6 +87,7 @@ std::span<const gpt2::Event> Fleet::collect(std::size_t lane, std::span<const gp
   auto& unfinished = lanes_[lane].unfinished;
   events_.assign(events.begin(), events.end());
   for (gpt2::Event& event : events_) {
+    lanes_[lane].faulty = event.error != nullptr && event.error->code == gpt2::ErrorCode::device;
     if (event.finish && --unfinished.at(event.request) == 0) unfinished.erase(event.request);
     event.request = event.request * lanes_.size() + lane;
   }

@@ -40,9 +40,10 @@ class Fleet {
     std::map<gpt2::RequestId, int> unfinished = {};  ///< Samples, for each request.
     /// Valid from a step's start until its events are taken.
     std::future<std::span<const gpt2::Event>> step = {};
+    bool faulty = false;  ///< Its last event was an error of the card's.
   };
 
-  static bool has_room(const Lane& lane);
+  bool has_room(const Lane& lane) const;
   void start(std::size_t lane, std::chrono::nanoseconds time);
   std::size_t next_to_end();
   std::span<const gpt2::Event> collect(std::size_t lane, std::span<const gpt2::Event> events);

@@ -11,8 +11,18 @@ namespace {
 template <Format F, int Rows, int Outputs>
 class Tile {
  public:
+  static_assert(Rows * Outputs <= warp_lanes);
+
+  /// Each of the first lanes will finish one result. What is added to that is fetched now, so that
+  /// the wait is over by then.
   __device__ __forceinline__ explicit Tile(const Linear& stage)
-      : stage_(stage), first_output_((int(blockIdx.x) * block_warps + warp_index()) * Outputs) {}
+      : stage_(stage), first_output_((int(blockIdx.x) * block_warps + warp_index()) * Outputs) {
+    if (lane_index() >= Rows * Outputs) return;
+    const int output = first_output_ + lane_index() % Outputs;
+    to_ = stage.to.data + lane_index() / Outputs * stage.to.stride + output;
+    if (stage.bias != nullptr) bias_ = stage.bias[output];
+    if (stage.then == Then::add) residual_ = *to_;
+  }
 
   __device__ __forceinline__ void fetch(int first_column) {
 #pragma unroll
@@ -53,26 +63,22 @@ class Tile {
     }
   }
 
-  /// Each lane finishes one of the sums.
   __device__ __forceinline__ void write() const {
-    static_assert(Rows * Outputs <= warp_lanes);
     float result = 0;
 #pragma unroll
     for (int i = 0; i < Rows * Outputs; ++i) {
       const float sum = warp_sum(sums_[i / Outputs][i % Outputs]);
       if (i == lane_index()) result = sum;
     }
-    const int row = lane_index() / Outputs;
-    const int output = first_output_ + lane_index() % Outputs;
-    if (row >= Rows) return;
-    if (stage_.bias != nullptr) result += stage_.bias[output];
-    float& to = stage_.to.data[row * stage_.to.stride + output];
-    to = stage_.then == Then::add ? to + result : activated(result, stage_.then);
+    if (to_ != nullptr) *to_ = residual_ + activated(result + bias_, stage_.then);
   }
 
  private:
   const Linear& stage_;
   int first_output_;
+  float* to_ = nullptr;
+  float bias_ = 0;
+  float residual_ = 0;
   Weights<F> weights_[block_warps][Outputs] = {};
   float sums_[Rows][Outputs] = {};
 };
@@ -108,7 +114,8 @@ template <Format F, int Rows, int Outputs>
 cudaError_t multiply_as(const Linear& stage, cudaStream_t stream) {
   constexpr int outputs = block_warps * Outputs;
   static_assert(block_outputs % outputs == 0);
-  return launch(multiply_kernel<F, Rows, Outputs>, (stage.matrix.outputs + outputs - 1) / outputs,
+  // The padding too, where a row that overflowed may have left NaN.
+  return launch(multiply_kernel<F, Rows, Outputs>, padded_outputs(stage.matrix) / outputs,
                 block_threads, stream, stage);
 }
 

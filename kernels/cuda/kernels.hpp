@@ -46,6 +46,10 @@ struct Matrix {
   std::int32_t* exact_from;  ///< The inputs that those are for, -1 where unused; or null
 };
 
+constexpr int padded_outputs(const Matrix& matrix) {
+  return (matrix.outputs + block_outputs - 1) / block_outputs * block_outputs;
+}
+
 /// Layer norm, or nothing if `gain` is null.
 struct Norm {
   const float* gain;

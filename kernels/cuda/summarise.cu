@@ -60,7 +60,7 @@ __device__ __forceinline__ void find_top(const float* logits, int vocabulary, in
     if (i < pool_size && rank_among(pool, pool_size) == top - 1) floor = pool[i];
     if (i == 0) found = 0;
     __syncthreads();
-    for (int token = i; token < vocabulary; token += row_threads) {
+    for (int token = i; best >= floor && token < vocabulary; token += row_threads) {
       const Key key = key_of(logits[token], token);
       if (key < floor) continue;
       if (const int place = atomicAdd(&found, 1); place < pool_size) pool[place] = key;

@@ -43,9 +43,8 @@ class CudaBackend final : public model::Backend {
     card_block_.emplace(session(), Block::Kind::card, card_.taken());
     pinned_block_.emplace(session(), Block::Kind::pinned, pinned_.taken());
     bind(card_block_->bytes(), pinned_block_->bytes());
-    // The graphs first: they too take memory, and a refusal should not come after a long load.
-    graphs_.emplace(session(), layout_, capacity_, target_.cudnn);
     upload(std::exchange(layout_.cargo, {}), precision_, session(), kernels_, progress);
+    graphs_.emplace(session(), layout_, capacity_, target_.cudnn);
   }
 
   void begin(std::span<const model::Row> rows) noexcept override {

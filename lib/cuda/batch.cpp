@@ -104,7 +104,7 @@ int Batch::describe(std::span<const model::Row> rows, int bucket) noexcept {
   int entries = 0;
   if (long_run.rows > 0) {
     entries = divide_up(capacity_.context, model::page_positions);
-    std::fill_n(agenda_.tables(), entries, 0);
+    std::fill_n(agenda_.tables(), entries, rows[long_run.first_row].pages[0]);
   }
 
   for (int first = 0, count = 0; first < size; first += count) {

@@ -142,7 +142,10 @@ Verdict visibility_changed(std::string_view mask, int visible) {
           fmt::format("CUDA sees {}, not what CUDA_VISIBLE_DEVICES=\"{}\" lists: the variable was "
                       "probably changed after CUDA had started",
                       cards(visible), mask),
-          "set CUDA_VISIBLE_DEVICES before the process starts"};
+          fmt::format("set CUDA_VISIBLE_DEVICES before the process starts{}",
+                      visible > 0 ? ""
+                                  : "; if it was, see that this job may use the card, and that one "
+                                    "in MIG mode has an instance")};
 }
 
 Verdict index_out_of_range(int index, int visible, bool masked) {

@@ -9,24 +9,32 @@ namespace {
 
 constexpr std::string_view recording = "recording the forward pass";
 
+/// The smallest bucket that goes through cuBLAS. Larger ones run no other kernel of ours.
+constexpr int least_many_rows = 2 * device::few_rows;
+
 /// Queues stages for a number of rows.
 struct Pass {
-  void operator()(const device::Embed& stage) const { check(device::embed(stage, rows, stream)); }
+  template <class Kernel, class... Arguments>
+  void launch(Kernel kernel, const Arguments&... arguments) const {
+    if (!rehearsal || rows <= least_many_rows) check(kernel(arguments..., stream));
+  }
+
+  void operator()(const device::Embed& stage) const { launch(device::embed, stage, rows); }
 
   void operator()(const device::Linear& stage) const {
-    if (rows <= device::few_rows) return check(device::multiply(stage, rows, stream));
+    if (rows <= device::few_rows) return launch(device::multiply, stage, rows);
 
-    check(device::prepare(stage, rows, layout.prepared, stream));
+    launch(device::prepare, stage, rows, layout.prepared);
     const device::Matrix& matrix = stage.matrix;
     const bool widens = matrix.format == device::Format::int8;
     const int columns = device::prepared_columns(matrix);
-    const int outputs = round_up(matrix.outputs, device::block_outputs);
-    const int tile = widens ? int(layout.widened.size() / columns) / device::block_outputs *
-                                  device::block_outputs
-                            : outputs;
+    const int outputs = device::padded_outputs(matrix);
+    const int room = int(layout.widened.size() / columns);
+    const int tile = widens ? room - room % device::block_outputs : outputs;
     for (int first = 0; first < outputs; first += tile) {
       const int count = std::min(tile, outputs - first);
-      if (widens) check(device::widen(matrix, first, count, layout.widened.data(), stream));
+      if (rehearsal && first > 0 && count == tile) continue;
+      if (widens) launch(device::widen, matrix, first, count, layout.widened.data());
       session.blas().enqueue({.half = matrix.format != device::Format::f32,
                               .weights = widens ? layout.widened.data() : matrix.values,
                               .inputs = layout.prepared,
@@ -37,32 +45,36 @@ struct Pass {
                               .to = stage.to.data + first,
                               .to_stride = stage.to.stride});
     }
-    if (stage.bias != nullptr) check(device::finish(stage, rows, stream));
+    if (stage.bias != nullptr) launch(device::finish, stage, rows);
   }
 
   void operator()(const device::Attention& stage) const {
-    check(device::attend(stage, rows, stream));
+    launch(device::attend, stage, rows);
     if (fused == nullptr) return;
     const device::LongRun* run = layout.agenda.long_run();
-    check(device::gather_queries(stage, run, rows, layout.queries, stream));
-    fused->enqueue({.queries = layout.queries,
-                    .keys = stage.keys,
-                    .values = stage.values,
-                    .page_table = stage.tables,
-                    .query_count = &run->rows,
-                    .key_count = &run->positions,
-                    .results = layout.results,
-                    .workspace = layout.cudnn_workspace});
-    check(device::scatter_results(stage, run, rows, layout.results, stream));
+    launch(device::gather_queries, stage, run, rows, layout.queries);
+    if (!rehearsal) {
+      fused->enqueue({.queries = layout.queries,
+                      .keys = stage.keys,
+                      .values = stage.values,
+                      .page_table = stage.tables,
+                      .query_count = &run->rows,
+                      .key_count = &run->positions,
+                      .results = layout.results,
+                      .workspace = layout.cudnn_workspace});
+    }
+    launch(device::scatter_results, stage, run, rows, layout.results);
   }
 
   void body() const {
-    for (const Stage& stage : layout.body) std::visit(*this, stage);
+    const std::size_t layer_stages = (layout.body.size() - 1) / layout.layers;
+    const std::size_t count = rehearsal ? 1 + layer_stages : layout.body.size();
+    for (const Stage& stage : std::span(layout.body).first(count)) std::visit(*this, stage);
   }
 
   void head() const {
     (*this)(layout.head);
-    check(device::summarise(layout.summarise, rows, stream));
+    launch(device::summarise, layout.summarise, rows);
   }
 
   void check(cudaError_t status) const { session.check(status, recording); }
@@ -71,6 +83,8 @@ struct Pass {
   const Layout& layout;
   int rows;
   FusedAttention* fused;
+  /// Only enough to use each kernel, ours and cuBLAS's. It runs on the blank agenda.
+  bool rehearsal = true;
   cudaStream_t stream = session.stream();
 };
 
@@ -116,6 +130,8 @@ Graphs::Graphs(const Session& session, const Layout& layout, const model::Capaci
 Graphs::~Graphs() { release(); }
 
 void Graphs::release() noexcept {
+  if (Session::is_exiting()) return static_cast<void>(fused_.release());
+  const auto alone = Session::exclude_other_engines();
   const Session::Visit visit(session_);
   cudaStreamSynchronize(session_.stream());
   for (const auto& [key, graph] : graphs_) {
@@ -126,13 +142,17 @@ void Graphs::release() noexcept {
 
 void Graphs::record(Part part, int bucket, const Layout& layout) {
   cudaGraphExec_t& ready = graphs_[{part, bucket}];
-  const Pass pass{session_, layout, bucket,
-                  part == Part::body_with_long_run ? fused_.get() : nullptr};
-  // Thread-local, so that the host's other threads may go on using CUDA.
+  Pass pass{session_, layout, bucket, part == Part::body_with_long_run ? fused_.get() : nullptr};
+  const auto run = [&] { part == Part::head ? pass.head() : pass.body(); };
+  // CUDA loads a kernel at its first launch, and before 12.3 it cannot do that during a capture.
+  run();
+  pass.rehearsal = false;
+
+  const auto alone = Session::exclude_other_engines();
   pass.check(cudaStreamBeginCapture(pass.stream, cudaStreamCaptureModeThreadLocal));
   std::exception_ptr failure;
   try {
-    part == Part::head ? pass.head() : pass.body();
+    run();
   } catch (...) {
     failure = std::current_exception();
   }

@@ -13,6 +13,7 @@ namespace gpt2::cuda {
 
 class Graphs {
  public:
+  /// The layout's cargo must be in place.
   Graphs(const Session& session, const Layout& layout, const model::Capacity& capacity, bool cudnn);
   Graphs(const Graphs&) = delete;
   Graphs& operator=(const Graphs&) = delete;

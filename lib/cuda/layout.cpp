@@ -25,7 +25,9 @@ class Binder {
         capacity_(capacity),
         cudnn_(cudnn),
         arena_(arena) {
+    layout_.layers = network.config.shape.layers;
     layout_.agenda = Agenda(capacity, arena);
+    layout_.cargo.zeros.push_back(layout_.agenda.bytes(1));
   }
 
   void operator()(const model::Embed& stage) {
@@ -50,7 +52,7 @@ class Binder {
                                 .from = buffer(stage.from, matrix.inputs()),
                                 .picked = nullptr,
                                 .to = buffer(stage.to, matrix.outputs())};
-    make_room(linear.matrix, round_up(matrix.outputs(), device::block_outputs));
+    make_room(linear.matrix, device::padded_outputs(linear.matrix));
     layout_.body.emplace_back(linear);
   }
 
@@ -61,9 +63,7 @@ class Binder {
     const auto cache = [&] {
       const std::uint64_t bytes =
           float_bytes() * shape.heads * capacity_.pages * device::page_positions * cached_size;
-      // cuDNN multiplies the unused end of a page by zero, so that must not hold NaN.
-      return cudnn_ ? zeroed<std::byte>(bytes, Use::kv)
-                    : arena_.take<std::byte>(bytes, Use::kv).data();
+      return arena_.take<std::byte>(bytes, Use::kv).data();
     };
     layout_.body.emplace_back(device::Attention{.heads = shape.heads,
                                                 .head_size = head_size,
@@ -86,7 +86,7 @@ class Binder {
                     .bias = nullptr,
                     .then = device::Then::store,
                     .from = buffer(stage.from, stage.weights.inputs()),
-                    .picked = arena_.take<device::Wanted>(rows, Use::other).data(),
+                    .picked = zeroed<device::Wanted>(rows, Use::other),
                     .to = activations(rows, stage.weights.outputs())};
     // The head is widened in tiles, in the room that the layers need.
     make_room(layout_.head.matrix, device::block_outputs);
@@ -98,9 +98,10 @@ class Binder {
 
   Layout finish(const Card& card) {
     const std::uint64_t rows = capacity_.rows;
-    layout_.prepared =
-        arena_.take<std::byte>(rows * most_columns_ * float_bytes(), Use::scratch).data();
+    layout_.prepared = zeroed<std::byte>(rows * most_columns_ * float_bytes(), Use::scratch);
     if (precision_ == Precision::int8) layout_.widened = arena_.take<Half>(widened_, Use::scratch);
+    if (!layout_.widened.empty())
+      layout_.cargo.zeros.push_back(std::as_writable_bytes(layout_.widened));
     layout_.blas_workspace = arena_.take<std::byte>(Blas::workspace_bytes(card), Use::scratch);
     if (cudnn_) {
       layout_.queries = zeroed<Half>(rows * network_.config.shape.width, Use::scratch);
@@ -141,7 +142,7 @@ class Binder {
     matrix.inputs = source.inputs();
     matrix.outputs = source.outputs();
     matrix.columns = round_up(matrix.inputs, device::group_inputs);
-    const std::uint64_t outputs = round_up(matrix.outputs, device::block_outputs);
+    const std::uint64_t outputs = device::padded_outputs(matrix);
     const std::uint64_t count = outputs * matrix.columns;
     if (precision_ != Precision::int8) {
       matrix.format = precision_ == Precision::f16 ? device::Format::f16 : device::Format::f32;

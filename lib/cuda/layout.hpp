@@ -33,7 +33,7 @@ class Agenda {
   std::int32_t* tables() const { return at<std::int32_t>(tables_at_); }
   /// From the start to the end of so many entries of the tables.
   std::span<std::byte> bytes(std::size_t entries) const {
-    return {start_, tables_at_ + entries * sizeof(std::int32_t)};
+    return {start_, start_ == nullptr ? 0 : tables_at_ + entries * sizeof(std::int32_t)};
   }
 
  private:
@@ -69,7 +69,8 @@ struct Cargo {
 
 struct Layout {
   Agenda agenda;
-  std::vector<Stage> body;
+  std::vector<Stage> body;  ///< The embedding, and then layers that are alike in shape.
+  int layers = 0;
   device::Linear head = {};
   device::Summarise summarise = {};
 

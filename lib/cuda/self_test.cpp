@@ -15,8 +15,10 @@ namespace {
 
 using model::Want;
 
-/// One for each kind of kernel, and one for cuBLAS and cuDNN. They follow each other in one text.
-constexpr std::array batch_sizes = {16, 8, 4, 2, 1};
+/// One for each kind of kernel. They follow each other in one text, so that the last, which is for
+/// cuBLAS and cuDNN, comes after cached positions, crosses a page and leaves its bucket part empty.
+constexpr std::array batch_sizes = {1, 2, 4, 8, 13};
+constexpr int largest_bucket = 16;
 constexpr int positions = 32;
 constexpr int top = 5;
 
@@ -58,7 +60,7 @@ class Miniature : public model::Network {
     shape.layers = 1;
     shape.heads = std::min(shape.heads, 2);
     shape.width = shape.heads * real.head_size();
-    shape.inner_width = std::min(shape.inner_width, 192);
+    shape.inner_width = std::min(shape.inner_width, 1088);  // More than a block takes at once.
     shape.vocabulary = std::min(shape.vocabulary, 300);
 
     model::Weights weights;
@@ -159,8 +161,8 @@ void self_test(const Gpu& gpu, const model::Config& config, Precision precision,
                const model::Capacity& capacity, const kernels::Kernels& kernels) {
   const Miniature model(config);
   const int vocabulary = model.config.shape.vocabulary;
-  const int context = std::min(capacity.context, positions);
-  const int most_rows = std::min(capacity.rows, batch_sizes[0]);
+  const int most_rows = std::min(capacity.rows, largest_bucket);
+  const int context = std::clamp(capacity.context, most_rows, positions);
   model::Capacity sizes{.context = context,
                         .sequences = 1,
                         .rows = most_rows,

@@ -1,5 +1,7 @@
 #include "cuda/session.hpp"
 
+#include <atomic>
+#include <cstdlib>
 #include <thread>
 
 #include "base/failure.hpp"
@@ -8,6 +10,18 @@
 #include "cuda/status.hpp"
 
 namespace gpt2::cuda {
+namespace {
+
+std::atomic<bool> exiting = false;
+
+}  // namespace
+
+std::unique_lock<std::mutex> Session::exclude_other_engines() {
+  static std::mutex mutex;
+  return std::unique_lock(mutex);
+}
+
+bool Session::is_exiting() noexcept { return exiting; }
 
 Session::Session(Card card) : card_(std::move(card)) {
   const SharedLibrary driver = open_driver();
@@ -30,14 +44,21 @@ Session::Session(Card card) : card_(std::move(card)) {
   const Visit visit(*this);
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "making a stream");
   try {
-    blas_.emplace(cublas, card_, stream_);
+    blas_ = std::make_unique<Blas>(cublas, card_, stream_);
   } catch (...) {
     cudaStreamDestroy(stream_);
     throw;
   }
+  // Handlers run in reverse, so this one comes before those of the libraries that just started.
+  [[maybe_unused]] static const int registered = std::atexit([] { exiting = true; });
 }
 
 Session::~Session() {
+  if (exiting) {
+    static_cast<void>(blas_.release());
+    return;
+  }
+  const auto alone = exclude_other_engines();
   const Visit visit(*this);
   blas_.reset();
   cudaStreamDestroy(stream_);
@@ -65,6 +86,8 @@ Session::Block::Block(Session& session, Kind kind, std::uint64_t bytes)
 }
 
 Session::Block::~Block() {
+  if (exiting) return;
+  const auto alone = exclude_other_engines();
   const Visit visit(session_);
   cudaStreamSynchronize(session_.stream_);
   kind_ == Kind::card ? cudaFree(bytes_.data()) : cudaFreeHost(bytes_.data());

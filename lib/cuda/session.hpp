@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
+#include <mutex>
 #include <span>
 #include <string_view>
 
@@ -54,6 +54,11 @@ class Session {
     std::span<std::byte> bytes_;
   };
 
+  /// Freeing things waits for the whole card, which would spoil another engine's capture.
+  static std::unique_lock<std::mutex> exclude_other_engines();
+  /// An engine in a static variable ends after NVIDIA's libraries have, and must not call them.
+  static bool is_exiting() noexcept;
+
   const Card& card() const { return card_; }
   cudaStream_t stream() const { return stream_; }
   const Blas& blas() const { return *blas_; }
@@ -73,7 +78,7 @@ class Session {
   int (*set_context_)(CUctx_st*) = nullptr;
   CUctx_st* context_ = nullptr;
   cudaStream_t stream_ = nullptr;
-  std::optional<Blas> blas_;
+  std::unique_ptr<Blas> blas_;
   std::uint64_t allocated_bytes_ = 0;
 };
 

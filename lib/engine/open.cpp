@@ -16,8 +16,9 @@ Language read_language(const Blueprint& blueprint) {
     return valid ? std::optional(static_cast<Token>(*token)) : otherwise;
   };
   int textless = config.shape.vocabulary - codec->size();
-  for (Token token = 0; token < codec->size(); ++token)
+  for (Token token = 0; token < codec->size(); ++token) {
     textless += int(codec->bytes(token).empty());
+  }
   return {.codec = codec,
           .vocabulary = config.shape.vocabulary,
           .context = blueprint.capacity.context,
@@ -26,10 +27,8 @@ Language read_language(const Blueprint& blueprint) {
           .textless_tokens = textless};
 }
 
-void give_notices(const Blueprint& blueprint, const Language& language, const Options& options,
-                  const Log& log) {
+void give_notices(const Blueprint& blueprint, const Options& options, const Log& log) {
   const model::Capacity& capacity = blueprint.capacity;
-  blueprint.model.give_notices(*language.codec, log);
   if (!blueprint.why_cpu.empty()) log(LogLevel::info, "running on the CPU: {}", blueprint.why_cpu);
   if (capacity.sequences < options.batch_size) {
     log(LogLevel::warning, "the memory allows a batch of {}, not {}; the others wait their turn",
@@ -41,6 +40,24 @@ void give_notices(const Blueprint& blueprint, const Language& language, const Op
   }
   log(LogLevel::debug, "batches of up to {} rows, {} of them with logits; {} cache pages",
       capacity.rows, capacity.logit_rows, capacity.pages);
+}
+
+Loaded build(Blueprint& blueprint, Precision precision, const Language& language, const Log& log,
+             const model::Model::Progress& progress) {
+  Arena arena;
+  // Declared after the arena, so that on a failure its workers stop first.
+  std::unique_ptr<model::Backend> backend = blueprint.make_backend(precision);
+  const auto lay_out = [&] {
+    return Workspace(*backend, blueprint.capacity, blueprint.kernels, language.vocabulary, arena);
+  };
+  lay_out();
+  arena = Arena(arena.taken());
+  const Workspace workspace = lay_out();
+  blueprint.model.read_checked(progress, [&](const auto& reading) { backend->load(reading); });
+  if (blueprint.gpu) blueprint.plan.driver_bytes = blueprint.gpu->driver_bytes();
+  progress(1);
+  return {std::move(blueprint.plan), language,           blueprint.kernels, log,
+          std::move(arena),          std::move(backend), workspace};
 }
 
 }  // namespace
@@ -55,24 +72,24 @@ Loaded load(const Location& location, const Options& options) {
   Blueprint blueprint(location, options, Blueprint::Purpose::open);
   blueprint.warm_up();
   progress(0);
-  Language language = read_language(blueprint);
-  Log log(options.on_log);
-  mode.as_host([&] { give_notices(blueprint, language, options, log); });
-
-  Arena arena;
-  // Declared after the arena, so that on a failure its workers stop first.
-  std::unique_ptr<model::Backend> backend = blueprint.make_backend(options.precision);
-  const auto lay_out = [&] {
-    return Workspace(*backend, blueprint.capacity, blueprint.kernels, language.vocabulary, arena);
+  const Language language = read_language(blueprint);
+  const Log log(options.on_log);
+  mode.as_host([&] { blueprint.model.give_notices(*language.codec, log); });
+  const auto attempt = [&] {
+    mode.as_host([&] { give_notices(blueprint, options, log); });
+    return build(blueprint, options.precision, language, log, progress);
   };
-  lay_out();
-  arena = Arena(arena.taken());
-  const Workspace workspace = lay_out();
-  blueprint.model.read_checked(progress, [&](const auto& reading) { backend->load(reading); });
-  if (blueprint.gpu) blueprint.plan.driver_bytes = blueprint.gpu->driver_bytes();
-  progress(1);
-  return {std::move(blueprint.plan), std::move(language), blueprint.kernels, std::move(log),
-          std::move(arena),          std::move(backend),  workspace};
+
+  try {
+    return attempt();
+  } catch (const Failure& failure) {
+    // Another process may have taken the card's memory since the plan was made.
+    const ErrorCode code = failure.error().code;
+    if (!blueprint.gpu || (code != ErrorCode::device && code != ErrorCode::out_of_memory)) throw;
+    blueprint.fall_back(failure.error());
+  }
+  blueprint.require_fit();
+  return attempt();
 }
 
 }  // namespace gpt2::engine

@@ -23,6 +23,9 @@ class Blueprint {
   /// Starts the GPU, if there is one, tests it, and plans anew against what it then has free. Fails
   /// if the plan does not fit.
   void warm_up();
+  /// Plans for the CPU instead, if the options allow that. Else it fails with `why`.
+  void fall_back(const Error& why);
+  void require_fit() const;
   std::unique_ptr<model::Backend> make_backend(Precision precision) const;
 
   model::Model model;
@@ -37,9 +40,7 @@ class Blueprint {
  private:
   void choose_gpu(Purpose purpose);
   void fit();
-  void require_fit() const;
   bool may_fall_back() const;
-  void fall_back(const Error& why);
 
   const Options& options_;
 };

@@ -293,6 +293,38 @@ TEST_CASE("with cuDNN, prompts beside other texts have the reference's logits", 
   CHECK(relative_error(flat(actual), flat(expected)) < 5e-3);
 }
 
+TEST_CASE("a request that overflows leaves nothing behind for the next", "[emulator]") {
+  const Machine machine;
+  // Only a text that reaches position 20 overflows.
+  const ModelFolder folder(
+      {.heads = 2, .width = 32, .inner_width = 70, .positions = 32, .edit = [](TinyTensor& tensor) {
+         if (tensor.name == "wpe.weight") std::fill_n(&tensor.values[20 * 32], 32, 3e38F);
+       }});
+  Engine engine =
+      open(folder.path(),
+           {.precision = Precision::f16, .device = Device::cuda, .cudnn = GENERATE(false, true)});
+  for (const int length : {1, 2, 18}) {
+    const auto run = [&](int tokens, unsigned seed) {
+      return generate(engine,
+                      {.max_tokens = 1, .ignore_eos = true, .tokens = random_tokens(tokens, seed)});
+    };
+    CAPTURE(length);
+    CHECK(run(22, length).error);
+    CHECK_FALSE(run(length, 99).error);
+  }
+}
+
+TEST_CASE("automatic takes the CPU if the card fills up after the plan", "[emulator]") {
+  const Machine machine;
+  const ModelFolder folder;
+  emulator::fail_call("cudaMalloc", cudaErrorMemoryAllocation, 2);  // The first is the self-test's.
+  std::string log;
+  Engine engine = open(folder.path(), {.device = Device::automatic, .on_log = into(log)});
+  CHECK_THAT(engine.plan().device, StartsWith("cpu"));
+  CHECK_THAT(log, ContainsSubstring("running on the CPU: ") && ContainsSubstring("out of memory"));
+  CHECK(generate(engine, short_text).tokens.size() == 3);
+}
+
 TEST_CASE("cuDNN that cannot serve is refused with the reason, even by automatic", "[emulator]") {
   const Machine machine({emulator::Card{.capability = 75}});
   const ModelFolder folder({.heads = 2, .width = 32});

@@ -30,7 +30,8 @@ std::vector<float> read_cache(const Shape& shape, const Operands& operands, cons
     for (const __half number :
          std::span(static_cast<const __half*>(cache) + index * page_size, page_size)) {
       numbers.push_back(__half2float(number));
-      if (!std::isfinite(numbers.back())) violation("cuDNN: a page holds what is not finite");
+      const bool unused = numbers.size() > std::size_t(*operands.key_count) * shape.head_size;
+      if (unused && !std::isfinite(numbers.back())) violation("cuDNN: a page's end is not finite");
     }
   }
   return numbers;

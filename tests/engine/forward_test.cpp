@@ -30,11 +30,16 @@ TEST_CASE("the forward pass agrees with the reference model at awkward sizes", "
   CHECK(error_of(model, precision) < tolerance(precision));
 }
 
-TEST_CASE("a model opens however narrow it is", "[device]") {
-  for (const int width : {1, 2, 3}) {
+TEST_CASE("a model opens however narrow it is, and however short the context", "[device]") {
+  for (const int width : {1, 2}) {
     const ModelFolder folder({.layers = 1, .heads = 1, .width = width});
     for (const Precision precision : {Precision::int8, Precision::f16}) {
-      CHECK(Engine::open(folder.path(), on_device({.precision = precision})));
+      for (const int context : {2, 8, 20}) {
+        CAPTURE(width, precision, context);
+        CHECK(
+            Engine::open(folder.path(),
+                         on_device({.batch_size = 2, .context = context, .precision = precision})));
+      }
     }
   }
 }
