@@ -30,7 +30,15 @@ add_cudnn_frontend() {
   quietly cmake "-DGPT2_CUDNN_FRONTEND_DIR=$cudnn_frontend/include" "$1"
 }
 
-# use_toolkit MAJOR CONDA_PACKAGES...: sets $nvcc to this machine's own if it is of that version,
+# look_for_cudnn BUILD_FOLDER: it may have been installed since that folder was configured.
+look_for_cudnn() {
+  if grep -qs '^GPT2_CUDNN_FRONTEND_DIR:PATH=/' "$1/CMakeCache.txt"; then return 0; fi
+  quietly cmake "$1"
+  if lacks_cudnn_frontend "$1"; then add_cudnn_frontend "$1"; fi
+  show_choices
+}
+
+# use_toolkit MAJOR CUBLAS_PACKAGE CONDA_PACKAGES...: sets $nvcc to this machine's own if it is of that version,
 # else to conda-forge's. Leaves it empty where there is no micromamba.
 use_toolkit() {
   local major=$1 prefix=$build/conda/cuda-$1
@@ -84,7 +92,7 @@ try_toolkit() {
 run_toolkits() {
   lock
   install_missing programs tests
-  try_toolkit 13 libcublas-dev=13.0 cuda-nvcc-impl cuda-cudart-dev cuda-version=13.0
+  try_toolkit 13 libcublas-dev=13.1.0 cuda-nvcc-impl cuda-cudart-dev cuda-version=13.0
   try_toolkit 12 libcublas-dev=12.9 cuda-nvcc-impl=12.9.86 cuda-cudart-dev cuda-version=12.9
   try_build none None
   unlock
