@@ -73,7 +73,7 @@ function(gpt2_add_cuda_kernels)
     list(APPEND flags "-Xcompiler=/EHsc,/utf-8,/M$<IF:${static},T,D>$<${debug}:d>")
   else()
     set(hidden "$<STREQUAL:$<TARGET_PROPERTY:gpt2,CXX_VISIBILITY_PRESET>,hidden>")
-    list(APPEND flags "-Xcompiler=-fPIC,-Wall,-Wextra,-fvisibility=$<IF:${hidden},hidden,default>")
+    list(APPEND flags "-Xcompiler=-fPIC,-fvisibility=$<IF:${hidden},hidden,default>")
   endif()
 
   set(launcher ${CMAKE_CUDA_COMPILER_LAUNCHER})
