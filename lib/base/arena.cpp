@@ -3,16 +3,10 @@
 #include <limits>
 #include <new>
 
+#include "base/asan.hpp"
 #include "base/failure.hpp"
 #include "base/machine.hpp"
 #include "base/units.hpp"
-
-#if __has_include(<sanitizer/asan_interface.h>)
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(start, size)
-#define ASAN_UNPOISON_MEMORY_REGION(start, size)
-#endif
 
 namespace gpt2 {
 

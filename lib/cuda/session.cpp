@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/asan.hpp"
 #include "base/failure.hpp"
 #include "base/units.hpp"
 #include "cuda/libraries.hpp"
@@ -82,6 +83,7 @@ Session::Block::Block(Session& session, Kind kind, std::uint64_t bytes)
   session.check(kind == Kind::card ? cudaMalloc(&start, bytes) : cudaMallocHost(&start, bytes),
                 doing);
   bytes_ = {static_cast<std::byte*>(start), static_cast<std::size_t>(bytes)};
+  ASAN_POISON_MEMORY_REGION(start, bytes);  // An arena opens the parts that it hands out.
   if (kind == Kind::card) session.allocated_bytes_ += bytes;
 }
 
@@ -90,6 +92,7 @@ Session::Block::~Block() {
   const auto alone = exclude_other_engines();
   const Visit visit(session_);
   cudaStreamSynchronize(session_.stream_);
+  ASAN_UNPOISON_MEMORY_REGION(bytes_.data(), bytes_.size());
   kind_ == Kind::card ? cudaFree(bytes_.data()) : cudaFreeHost(bytes_.data());
   if (kind_ == Kind::card) session_.allocated_bytes_ -= bytes_.size();
 }
