@@ -24,6 +24,8 @@ tests     python3                                          python3              
 tests     gnu_parallel                                     parallel              parallel
 clang     clang++                                          clang                 -
 fuzz      libfuzzer                                        libclang-rt-dev       llvm
+arm       aarch64-linux-gnu-g++                            g++-aarch64-linux-gnu -
+qemu      qemu-aarch64                                     qemu-user             -
 lint      git                                              git                   -
 lint      clang-format                                     clang-format          clang-format
 lint      clang-tidy                                       clang-tidy            llvm

@@ -16,6 +16,8 @@ gpt2_add_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   gpt2_add_kernels(avx2 -mavx2 -mfma -mf16c)
   gpt2_add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  gpt2_add_kernels(neon -march=armv8.2-a+dotprod)
 endif()
 
 if(GPT2_WITH_CUDA)

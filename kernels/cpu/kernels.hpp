@@ -153,5 +153,8 @@ extern const Kernels table;
 namespace avx512 {
 extern const Kernels table;
 }
+namespace neon {
+extern const Kernels table;
+}
 
 }  // namespace gpt2::kernels

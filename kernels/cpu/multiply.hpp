@@ -64,7 +64,7 @@ struct Int8Groups {
     for (int first = 0; first < block_panels; first += panels) {
       const auto* weights = group_of<std::uint8_t>(matrix, at.panel + first, at.group);
       Tile<Rows, panels, Ints> tile;
-      tile.each([&](Ints& sum, int row, int /*panel*/) { sum = splat_ints(groups[row].offset); });
+      tile.each([&](Ints& sum, int row, int /*panel*/) { sum = start_dots(groups[row].offset); });
 
       Lookahead ahead = at.ahead;
 #pragma GCC unroll 1

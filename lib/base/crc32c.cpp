@@ -3,7 +3,9 @@
 #include <array>
 #include <cstring>
 
-#ifdef __x86_64__
+#include "base/processor.hpp"
+
+#ifdef GPT2_X86_64
 #include <nmmintrin.h>
 #endif
 
@@ -43,7 +45,7 @@ constexpr auto shifts = [] {
   return powers;
 }();
 
-#ifdef __x86_64__
+#ifdef GPT2_X86_64
 /// Takes all whole words off the front of `bytes`. The instruction takes three cycles and can start
 /// on each, so three streams run side by side.
 [[gnu::target("sse4.2")]] std::uint32_t take_words(std::span<const std::byte>& bytes,
@@ -78,8 +80,8 @@ constexpr auto shifts = [] {
 
 std::uint32_t crc32c(std::span<const std::byte> bytes, std::uint32_t before) {
   std::uint32_t rest = ~before;
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("sse4.2")) rest = take_words(bytes, rest);
+#ifdef GPT2_X86_64
+  if (processor().crc32) rest = take_words(bytes, rest);
 #endif
   for (; bytes.size() >= slices; bytes = bytes.subspan(slices)) {
     std::uint32_t next = 0;

@@ -1,6 +1,8 @@
 #include "base/float_mode.hpp"
 
-#ifdef __x86_64__
+#include "base/processor.hpp"
+
+#ifdef GPT2_X86_64
 #include <xmmintrin.h>
 #endif
 
@@ -9,9 +11,11 @@ namespace gpt2 {
 void StandardFloats::enter() noexcept {
   std::fegetenv(&host_);
   std::fesetenv(FE_DFL_ENV);
-#ifdef __x86_64__
-  // Not every C library's default environment clears the flush-to-zero bits.
+  // Not every C library's default environment clears flush-to-zero, or Arm's other f16 format.
+#if defined(GPT2_X86_64)
   _mm_setcsr(_MM_MASK_MASK);
+#elif defined(GPT2_ARM_64)
+  asm volatile("msr fpcr, xzr");
 #endif
 }
 

@@ -5,30 +5,17 @@
 #include <string_view>
 
 #include "base/failure.hpp"
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
+#include "base/processor.hpp"
 
 namespace gpt2::cpu {
 
 std::vector<const kernels::Kernels*> usable_kernels() {
   std::vector<const kernels::Kernels*> usable;
-#ifdef __x86_64__
-  // These built-ins also check that the system saves the wide registers. clang's lack F16C.
-  __builtin_cpu_init();
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
-  if (f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
-      usable.push_back(&kernels::avx512::table);
-    }
-    usable.push_back(&kernels::avx2::table);
-  }
+#if defined(GPT2_X86_64)
+  if (processor().avx512_vnni) usable.push_back(&kernels::avx512::table);
+  if (processor().avx2) usable.push_back(&kernels::avx2::table);
+#elif defined(GPT2_ARM_64)
+  if (processor().dot_product) usable.push_back(&kernels::neon::table);
 #endif
   usable.push_back(&kernels::portable::table);
   return usable;

@@ -6,10 +6,7 @@
 
 #include "base/failure.hpp"
 #include "base/float_mode.hpp"
-
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
+#include "base/processor.hpp"
 
 namespace gpt2::cpu {
 namespace {
@@ -41,13 +38,11 @@ class Workers::Waiter {
     // Generation is bound by memory, and a tenth of its time is waits: these put that time to use.
     if (fetched_ < upcoming_.size()) {
       const std::size_t end = std::min(fetched_ + 1024, upcoming_.size());
-      for (; fetched_ < end; fetched_ += 64) __builtin_prefetch(&upcoming_[fetched_], 0, 2);
+      for (; fetched_ < end; fetched_ += 64) prefetch_for_later(&upcoming_[fetched_]);
     } else if (waited(now) > spin_time) {
       std::this_thread::yield();
     } else {
-#ifdef __x86_64__
-      _mm_pause();
-#endif
+      spin_once();
     }
   }
 

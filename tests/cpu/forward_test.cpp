@@ -34,6 +34,26 @@ TEST_CASE("logits have the recorded bits on every instruction set and thread cou
   }
 }
 
+TEST_CASE("GPT-2 124M gives the recorded tokens and logits on every machine", "[real]") {
+  // Recorded on x86-64 Linux with g++. The text is short, because emulators run this too.
+  struct Record {
+    Precision precision;
+    const char* text;
+    std::uint64_t hash;
+  };
+  const Record recorded =
+      GENERATE(Record{Precision::int8, " deliberately allowed for an inter-", 0x0DA4BDA6120E004DU},
+               Record{Precision::f16, " reminded me of the very first", 0xA22DFEA1DED9B0A5U},
+               Record{Precision::f32, " reminded me of the very first", 0xB36098D8EB99FB56U});
+  Engine engine = open(real_model("gpt2"), {.context = 16, .precision = recorded.precision});
+  CAPTURE(engine.plan().device, recorded.precision);
+  const Completion story = generate(
+      engine,
+      {.prompt = "The old map", .max_tokens = 6, .seed = 1, .temperature = 1.2F, .top_k = 0});
+  CHECK(story.text == recorded.text);
+  CHECK(hash_of(flat(logits_of(engine, story.tokens))) == recorded.hash);
+}
+
 TEST_CASE("an instruction set that cannot run is refused, and not replaced") {
   const ModelFolder folder;
   const ForcedIsa isa("mmx");

@@ -1,5 +1,5 @@
-# Fails if an object that needs AVX defines a symbol outside its own namespace: the linker could
-# take that copy for the portable path too.
+# Fails if an object for one instruction set defines a symbol outside its own namespace: the linker
+# could take that copy for the portable path too.
 execute_process(COMMAND "${NM}" -g --defined-only "${OBJECT}"
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
 if(NOT symbols MATCHES "${ISA}")

@@ -108,8 +108,8 @@ inline Vec select(Mask mask, Vec a, Vec b) {
   return {_mm256_blendv_ps(b.low, a.low, mask.low), _mm256_blendv_ps(b.high, a.high, mask.high)};
 }
 
-inline Ints splat_ints(std::int32_t value) {
-  const auto half = Ints::Lanes(_mm256_set1_epi32(value));
+inline Ints start_dots(std::int32_t offset) {
+  const auto half = Ints::Lanes(_mm256_set1_epi32(offset));
   return {half, half};
 }
 inline Vec to_floats(Ints a) {

@@ -76,7 +76,7 @@ inline Mask operator<(Vec a, Vec b) { return _mm512_cmp_ps_mask(a.all, b.all, _C
 inline bool any(Mask mask) { return mask != 0; }
 inline Vec select(Mask mask, Vec a, Vec b) { return {_mm512_mask_blend_ps(mask, b.all, a.all)}; }
 
-inline Ints splat_ints(std::int32_t value) { return {Ints::Lanes(_mm512_set1_epi32(value))}; }
+inline Ints start_dots(std::int32_t offset) { return {Ints::Lanes(_mm512_set1_epi32(offset))}; }
 inline Vec to_floats(Ints a) { return {_mm512_cvtepi32_ps(__m512i(a.all))}; }
 inline Bytes load_bytes(const std::uint8_t* from) { return _mm512_loadu_si512(from); }
 inline Ints dot4(Ints sums, Bytes weights, std::int32_t inputs) {

@@ -117,8 +117,9 @@ inline Vec select(const Mask& mask, const Vec& a, const Vec& b) {
   return each([&](int i) { return mask.lane[i] ? a.lane[i] : b.lane[i]; });
 }
 
-inline Ints splat_ints(std::int32_t value) {
-  return each([=](int) { return value; });
+/// The sums that `dot4` starts from. `offset` cancels the 128 that makes the weights unsigned.
+inline Ints start_dots(std::int32_t offset) {
+  return each([=](int) { return offset; });
 }
 inline Vec to_floats(const Ints& a) {
   return each([&](int i) { return float(a.lane[i]); });

@@ -1,0 +1,94 @@
+#include "base/processor.hpp"
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#if defined(GPT2_X86_64) && defined(_MSC_VER)
+#include <intrin.h>
+#elif defined(GPT2_X86_64)
+#include <cpuid.h>
+#elif defined(GPT2_ARM_64) && defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(GPT2_ARM_64) && defined(__linux__)
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
+#endif
+
+namespace gpt2 {
+namespace {
+
+#ifdef GPT2_X86_64
+
+struct Leaf {
+  std::uint32_t eax, ebx, ecx, edx;
+};
+
+#ifdef _MSC_VER
+Leaf cpuid(int number) {
+  std::array<int, 4> words{};
+  __cpuidex(words.data(), number, 0);
+  return std::bit_cast<Leaf>(words);
+}
+
+std::uint32_t saved_registers() { return static_cast<std::uint32_t>(_xgetbv(0)); }
+#else
+Leaf cpuid(int number) {
+  Leaf leaf{};
+  __cpuid_count(number, 0, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
+  return leaf;
+}
+
+std::uint32_t saved_registers() {
+  std::uint32_t low = 0;
+  asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+}
+#endif
+
+template <unsigned... Bits>
+bool has(std::uint32_t word) {
+  return ((word >> Bits & 1U) && ...);
+}
+
+Processor detect() {
+  const Leaf basic = cpuid(1);
+  const Leaf extended = cpuid(0).eax >= 7 ? cpuid(7) : Leaf{};
+  const std::uint32_t saved = has<27>(basic.ecx) ? saved_registers() : 0;  // OSXSAVE
+  const bool avx2 = has<1, 2>(saved) &&                                    // XMM, YMM
+                    has<12, 28, 29>(basic.ecx) &&                          // FMA, AVX, F16C
+                    has<5>(extended.ebx);                                  // AVX2
+  const bool avx512 = has<5, 6, 7>(saved) &&                               // masks, ZMM
+                      has<16, 17, 30, 31>(extended.ebx) &&                 // F, DQ, BW, VL
+                      has<11>(extended.ecx);                               // VNNI
+  return {.crc32 = has<20>(basic.ecx), .avx2 = avx2, .avx512_vnni = avx2 && avx512};
+}
+
+#elif defined(GPT2_ARM_64) && defined(__APPLE__)
+
+Processor detect() {
+  int present = 0;
+  std::size_t size = sizeof present;
+  sysctlbyname("hw.optional.arm.FEAT_DotProd", &present, &size, nullptr, 0);
+  return {.dot_product = present != 0};
+}
+
+#elif defined(GPT2_ARM_64) && defined(__linux__)
+
+Processor detect() { return {.dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0}; }
+
+#else
+
+Processor detect() { return {}; }
+
+#endif
+
+}  // namespace
+
+const Processor& processor() noexcept {
+  static const Processor detected = detect();
+  return detected;
+}
+
+}  // namespace gpt2
