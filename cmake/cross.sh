@@ -79,10 +79,30 @@ cross_arm() {
   say "Neoverse N1, which has the dot-product instructions"
   QEMU_CPU=neoverse-n1 cross_test arm "$@"
   [[ $# -eq 0 ]] || return 0
-  fetch_real_model
+  fetch_real_models
   QEMU_CPU=neoverse-n1 GPT2_ISA=neon test_real_model arm
   say "Cortex-A53, which lacks them"
   QEMU_CPU=cortex-a53 cross_test arm --tests-regex "$recorded_tests"
+}
+
+cross_windows() {
+  local status=0
+  # A Windows of its own, without Wine's offers to download Mono and Gecko.
+  export WINEPREFIX=$build/windows/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml='
+  lock
+  install_missing programs windows
+  mkdir -p "$WINEPREFIX"
+  quietly wine wineboot --init
+  cross_build windows
+  unlock
+  fetch_real_models
+  # Otherwise each test would start Wine's services anew, and wait for them to end.
+  wineserver --wait
+  wineserver --persistent=60 </dev/null &>/dev/null
+  quietly wine wineboot
+  cross_test windows "$@" || status=$?
+  wineserver --kill
+  return "$status"
 }
 
 # The ordinary build, on a processor with nothing after SSE3.
@@ -96,18 +116,18 @@ cross_no_avx() {
   qemu-x86_64 -cpu qemu64 "$build/bin/gpt2_tests" "$@"
 }
 
-fetch_real_model() {
+fetch_real_models() {
   [[ -z ${GPT2_TEST_MODELS:-} ]] || return 0
   build_programs generate
-  fetch_models openai-community/gpt2
+  fetch_models openai-community/gpt2 distilbert/distilgpt2
 }
 
 run_cross() {
   local machine=${1:-}
   has apt-get || die "cross takes its compilers and emulators from Debian's or Ubuntu's packages"
   case $machine in
-    arm | no-avx) shift; "cross_${machine/-/_}" "$@" ;;
-    *) say "error: the machines are arm and no-avx"; exit 2 ;;
+    arm | windows | no-avx) shift; "cross_${machine/-/_}" "$@" ;;
+    *) say "error: the machines are arm, windows and no-avx"; exit 2 ;;
   esac
 }
 
@@ -117,5 +137,5 @@ run_all_cross() {
     echo "SKIPPED: cross: it needs Debian or Ubuntu on x86-64"
     return
   fi
-  for machine in no-avx arm; do run_cross "$machine"; done
+  for machine in no-avx arm windows; do run_cross "$machine"; done
 }

@@ -26,6 +26,9 @@ clang     clang++                                          clang                
 fuzz      libfuzzer                                        libclang-rt-dev       llvm
 arm       aarch64-linux-gnu-g++                            g++-aarch64-linux-gnu -
 qemu      qemu-aarch64                                     qemu-user             -
+windows   x86_64-w64-mingw32-g++-posix                     g++-mingw-w64-x86-64-posix -
+windows   wine                                             wine                  -
+windows   /usr/lib/wine/wine64                             wine64                -
 lint      git                                              git                   -
 lint      clang-format                                     clang-format          clang-format
 lint      clang-tidy                                       clang-tidy            llvm

@@ -8,15 +8,22 @@ function(gpt2_add_kernels isa)
   target_compile_definitions(${target} PRIVATE
     GPT2_ISA=${isa} GPT2_ISA_HEADER="kernels/cpu/simd/${isa}.hpp")
   # Optimised in every build type: a game's debug build should still make its frame.
-  target_compile_options(${target} PRIVATE ${ARGN} $<$<CONFIG:Debug>:-O2>)
+  target_compile_options(${target} PRIVATE ${ARGN} $<$<CONFIG:Debug>:-O2>
+    $<$<BOOL:${MSVC}>:/Ob2>)
   target_sources(gpt2 PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
+# MSVC refuses to optimise with its run-time checks on. This changes only this folder's flags.
+string(REPLACE /RTC1 "" CMAKE_CXX_FLAGS_DEBUG "${CMAKE_CXX_FLAGS_DEBUG}")
+
 gpt2_add_kernels(portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL x64)
+  gpt2_add_kernels(avx2 /arch:AVX2)
+  gpt2_add_kernels(avx512 /arch:AVX512 $<$<CXX_COMPILER_ID:Clang>:-mavx512vnni>)
+elseif(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   gpt2_add_kernels(avx2 -mavx2 -mfma -mf16c)
   gpt2_add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+elseif(NOT WIN32 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   gpt2_add_kernels(neon -march=armv8.2-a+dotprod)
 endif()
 

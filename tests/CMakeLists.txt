@@ -5,9 +5,13 @@ else()
 endif()
 
 # Test code is compiled far more often than it is hot, so it gets little optimisation.
+if(NOT MSVC)
+  set(gpt2_quick_to_compile -O1 -g0)
+endif()
+
 function(gpt2_test_options target)
   gpt2_compile_options(${target})
-  target_compile_options(${target} PRIVATE -O1 -g0)
+  target_compile_options(${target} PRIVATE ${gpt2_quick_to_compile})
   target_include_directories(${target} PRIVATE
     "${PROJECT_SOURCE_DIR}/lib" "${PROJECT_SOURCE_DIR}/tests" "${PROJECT_SOURCE_DIR}")
 endfunction()

@@ -3,6 +3,12 @@
 
 #include "kernels/cpu/vector.hpp"
 
+#ifdef _MSC_VER
+#define GPT2_ALWAYS_INLINE __forceinline
+#else
+#define GPT2_ALWAYS_INLINE [[gnu::always_inline]] inline
+#endif
+
 namespace gpt2::kernels::GPT2_ISA {
 
 /// The widest tile whose sums stay in registers.
@@ -17,7 +23,7 @@ struct Tile {
   Sum sums[Rows][Panels];
 
   template <class Function>
-  [[gnu::always_inline]] void each(Function function) {
+  GPT2_ALWAYS_INLINE void each(Function function) {
 #pragma GCC unroll 8
     for (int row = 0; row < Rows; ++row) {
 #pragma GCC unroll 8
@@ -60,10 +66,9 @@ inline void prefetch(const void* from, std::ptrdiff_t bytes) {
 
 /// sums[row][panel] += inputs[row][i] * weights[panel][i], for each i in order.
 template <int Rows, int Panels, class Weight>
-[[gnu::always_inline]] inline void accumulate(Tile<Rows, Panels>& tile, int depth,
-                                              const float* inputs, std::size_t input_stride,
-                                              const Weight* const (&weights)[Panels],
-                                              std::size_t weight_stride, Lookahead ahead) {
+GPT2_ALWAYS_INLINE void accumulate(Tile<Rows, Panels>& tile, int depth, const float* inputs,
+                                   std::size_t input_stride, const Weight* const (&weights)[Panels],
+                                   std::size_t weight_stride, Lookahead ahead) {
   for (int i = 0; i < depth; ++i, ahead.start += ahead.step) {
     Vec loaded[Panels];
 #pragma GCC unroll 8

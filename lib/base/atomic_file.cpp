@@ -1,10 +1,5 @@
 #include "base/atomic_file.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
 #include <system_error>
 
 #include "base/failure.hpp"
@@ -12,42 +7,45 @@
 namespace gpt2 {
 namespace {
 
-[[noreturn]] void cannot_write(ErrorCode code, const std::filesystem::path& path) {
-  const int error = errno;
-  fail(code, "cannot write {}: {}", path.string(), std::generic_category().message(error));
+namespace fs = std::filesystem;
+
+[[noreturn]] void cannot_write(ErrorCode code, const fs::path& path, std::error_code error) {
+  fail(code, "cannot write {}: {}", text_of(path), error.message());
 }
 
 }  // namespace
 
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   // Another writer, or one that was killed, may hold a name.
-  for (int number = 1; descriptor_ < 0; ++number) {
-    draft_ = fmt::format("{}.{}.part", path_.string(), number);
-    descriptor_ = ::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor_ < 0 && errno != EEXIST) cannot_write(ErrorCode::invalid_input, path_);
+  for (int number = 1;; ++number) {
+    draft_ = path_of(fmt::format("{}.{}.part", text_of(path_), number));
+    const std::error_code error = file_.create(draft_);
+    if (!error) return;
+    if (error != std::errc::file_exists) cannot_write(ErrorCode::invalid_input, path_, error);
   }
 }
 
 AtomicFile::~AtomicFile() {
-  close(descriptor_);
-  if (!draft_.empty()) unlink(draft_.c_str());
+  file_.close();
+  std::error_code ignored;
+  if (!draft_.empty()) fs::remove(draft_, ignored);
 }
 
 void AtomicFile::write(std::uint64_t offset, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t count =
-        pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) cannot_write(ErrorCode::internal, path_);
-    offset += static_cast<std::uint64_t>(count);
-    bytes = bytes.subspan(static_cast<std::size_t>(count));
+    std::error_code error;
+    const std::size_t count = file_.write(offset, bytes, error);
+    if (count == 0) cannot_write(ErrorCode::internal, path_, error);
+    offset += count;
+    bytes = bytes.subspan(count);
   }
 }
 
 void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0 || std::rename(draft_.c_str(), path_.c_str()) != 0) {
-    cannot_write(ErrorCode::internal, path_);
-  }
+  std::error_code error = file_.sync();
+  file_.close();
+  if (!error) fs::rename(draft_, path_, error);
+  if (error) cannot_write(ErrorCode::internal, path_, error);
   draft_.clear();
 }
 

@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <span>
 
+#include "base/disk.hpp"
+
 namespace gpt2 {
 
 /// A file that appears whole or not at all. Until `commit` it lies beside its place, under another
@@ -23,7 +25,7 @@ class AtomicFile {
  private:
   std::filesystem::path path_;
   std::filesystem::path draft_;
-  int descriptor_ = -1;
+  DiskFile file_;
 };
 
 }  // namespace gpt2

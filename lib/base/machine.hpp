@@ -8,7 +8,7 @@
 
 namespace gpt2 {
 
-/// `root` is put before /proc and /sys, so that tests can describe a machine.
+/// `root` is put before /proc and /sys, so that tests can describe a Linux machine.
 std::uint64_t free_memory(const std::string& root = "");
 int usable_cores(const std::string& root = "");
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/disk.hpp"
 #include "base/failure.hpp"
 #include "base/files.hpp"
 #include "base/float_mode.hpp"
@@ -67,13 +68,13 @@ void check_replaceable(const fs::path& output, const model::Model& model, const 
   std::error_code ignored;
   if (!output.has_filename() || fs::is_directory(output, ignored)) {
     fail(ErrorCode::invalid_input, "the output '{}' is no file's name; give one such as {}",
-         output.string(), (output / "converted.safetensors").string());
+         text_of(output), text_of(output / "converted.safetensors"));
   }
   if (!fs::exists(output, ignored)) return;
-  if (fs::equivalent(output, model.checkpoint.name, ignored) ||
+  if (fs::equivalent(output, path_of(model.checkpoint.name), ignored) ||
       fs::equivalent(output, options.tokenizer, ignored)) {
     fail(ErrorCode::invalid_input, "{} is the source of this conversion; give another output",
-         output.string());
+         text_of(output));
   }
   if (fs::is_regular_file(output)) {
     const Location location = locate(output);
@@ -82,7 +83,7 @@ void check_replaceable(const fs::path& output, const model::Model& model, const 
   }
   fail(ErrorCode::invalid_input,
        "{} exists, and only a converted file is replaced; remove it, or give another output",
-       output.string());
+       text_of(output));
 }
 
 void check_hides_nothing(const fs::path& output) {
@@ -90,12 +91,13 @@ void check_hides_nothing(const fs::path& output) {
   std::error_code ignored;
   if (!fs::is_directory(folder, ignored)) return;
   const std::string hidden =
-      checkpoint::weights_hidden_by(output.filename().string(), *open_folder(folder));
+      checkpoint::weights_hidden_by(text_of(output.filename()), *open_folder(folder));
   if (hidden.empty()) return;
   fail(ErrorCode::invalid_input,
        "{} would hide {}, since a folder is searched for that name first; give another output, "
        "such as {}",
-       output.string(), (folder / hidden).string(), (folder / "converted.safetensors").string());
+       text_of(output), text_of(folder / path_of(hidden)),
+       text_of(folder / "converted.safetensors"));
 }
 
 std::string tensor_name(std::string_view file) {

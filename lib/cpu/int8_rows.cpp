@@ -36,18 +36,26 @@ void transpose_halves(const std::byte* __restrict from, std::size_t rows, std::s
   }
 }
 
+#if defined(__GNUC__) || defined(__clang__)
+using Four [[gnu::vector_size(4 * sizeof(Quad))]] = Quad;
+void prefetch_to_write(const void* address) { __builtin_prefetch(address, 1); }
+#else
+using Four = std::array<Quad, 4>;
+void prefetch_to_write(const void* /*address*/) {}
+Four operator^(Four a, Quad b) { return {a[0] ^ b, a[1] ^ b, a[2] ^ b, a[3] ^ b}; }
+#endif
+
 /// The same, flipping `signs`, for sides that are multiples of 4. It is most of a load's own work,
 /// and compilers do not find the shuffles.
 void transpose_quads(const std::byte* __restrict from, std::size_t rows, std::size_t columns,
                      std::byte* __restrict to) {
   constexpr std::size_t ahead_bytes = 2048;
   const std::size_t room_bytes = rows * columns * sizeof(Quad);
-  using Four [[gnu::vector_size(4 * sizeof(Quad))]] = Quad;
   for (std::size_t column = 0; column < columns; column += 4) {
     for (std::size_t row = 0; row < rows; row += 4) {
       // A store that waits for its line holds up those behind it.
       const std::size_t written = (column * rows + 4 * row) * sizeof(Quad);
-      __builtin_prefetch(to + std::min(written + ahead_bytes, room_bytes - 1), 1);
+      prefetch_to_write(to + std::min(written + ahead_bytes, room_bytes - 1));
       std::array<Four, 4> tile{};
       for (std::size_t i = 0; i < 4; ++i) {
         std::memcpy(&tile[i], from + ((row + i) * columns + column) * sizeof(Quad), sizeof(Four));

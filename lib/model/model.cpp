@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/disk.hpp"
 #include "base/failure.hpp"
 #include "base/files.hpp"
 #include "base/host_files.hpp"
@@ -24,7 +25,7 @@ bool fits_characters(int vocabulary, int characters) {
 
 bool same_place(const Folder& a, const Folder& b) {
   std::error_code ignored;
-  return std::filesystem::equivalent(a.name(), b.name(), ignored);
+  return std::filesystem::equivalent(path_of(a.name()), path_of(b.name()), ignored);
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-target_sources(gpt2_tests PRIVATE machine_test.cpp processor_test.cpp)
+target_sources(gpt2_tests PRIVATE disk_test.cpp machine_test.cpp processor_test.cpp)

@@ -1,5 +1,7 @@
 #include "base/machine.hpp"
 
+#include <thread>
+
 #include "base/units.hpp"
 #include "gpt2/options.hpp"
 #include "support/test.hpp"
@@ -7,6 +9,13 @@
 namespace gpt2::test {
 namespace {
 
+TEST_CASE("this machine has some memory free, and no more cores than threads") {
+  CHECK(free_memory() > MiB(16));
+  CHECK(usable_cores() >= 1);
+  CHECK(usable_cores() <= int(std::thread::hardware_concurrency()));
+}
+
+#ifndef _WIN32
 class Machine : public TempDir {
  public:
   Machine() { set("proc/meminfo", "MemTotal: 16777216 kB\nMemAvailable:    8388608 kB\n"); }
@@ -56,6 +65,7 @@ TEST_CASE("a CPU quota bounds the cores") {
   machine.set("sys/fs/cgroup/cpu.max", "50000 100000\n");
   CHECK(usable_cores(machine.path().string()) == 1);
 }
+#endif
 
 TEST_CASE("sizes in messages are never less than the truth") {
   CHECK(format_bytes(1000) == "1000 bytes");

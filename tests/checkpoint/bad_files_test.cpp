@@ -1,6 +1,5 @@
-#include <sys/stat.h>
-
 #include "checkpoint/fixture.hpp"
+#include "support/system.hpp"
 
 namespace gpt2::test {
 namespace {
@@ -59,10 +58,13 @@ TEST_CASE("a file that is missing, a dangling link or no regular file is named")
   const fs::path path = model / part.file;
   fs::remove(path);
   CHECK_THAT(refusal_of(model.path()), says(part.file));
-  fs::create_symlink("nowhere", path);
+  fs::create_directory(path);
+  CHECK_THAT(refusal_of(model.path()), says(part.file));
+  fs::remove(path);
+  if (!make_link("nowhere", path)) return;
   CHECK_THAT(refusal_of(model.path()), says(part.file) && says("cannot open"));
   fs::remove(path);
-  REQUIRE(mkfifo(path.c_str(), 0600) == 0);
+  if (!make_pipe(path)) return;
   CHECK_THAT(refusal_of(model.path()), says(part.file) && says("not a regular file"));
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "checkpoint/fixture.hpp"
+#include "support/system.hpp"
 
 namespace gpt2::test {
 namespace {
@@ -34,7 +35,9 @@ TEST_CASE("a file's format is told by its bytes, and the file that is given is t
 TEST_CASE("a snapshot of symbolic links opens") {
   const TempDir snapshot;
   for (const auto& file : fs::directory_iterator(fixture("safetensors_shards"))) {
-    fs::create_symlink(file.path(), snapshot.path() / file.path().filename());
+    if (!make_link(file.path(), snapshot.path() / file.path().filename())) {
+      skip("this system lets us make no symbolic link");
+    }
   }
   check_logits(snapshot.path() / "model-00002-of-00003.safetensors",
                snapshot.path() / "logits.txt");

@@ -5,6 +5,7 @@
 
 #include "checkpoint/fixture.hpp"
 #include "convert/helpers.hpp"
+#include "support/system.hpp"
 #include "support/test.hpp"
 #include "support/tiny_model.hpp"
 #include "text/tokenizer_folder.hpp"
@@ -146,7 +147,7 @@ TEST_CASE("convert replaces neither its source nor any file that it did not writ
   const TempDir source;
   write_model(source.path());
   const fs::path file = converted(source.path(), source.path(), Precision::int8);
-  fs::create_symlink(file, source.path() / "link");
+  if (!make_link(file, source.path() / "link")) fs::create_hard_link(file, source.path() / "link");
   write_file(source.path() / "notes.txt", "mine");
 
   for (const char* name : {"model.safetensors", "config.json", "merges.txt", "notes.txt"}) {

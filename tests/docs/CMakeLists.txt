@@ -4,7 +4,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 
 add_library(manual_samples OBJECT)
 gpt2_test_options(manual_samples)
-target_compile_options(manual_samples PRIVATE -fno-exceptions -fno-rtti)
+target_compile_options(manual_samples PRIVATE
+  "$<IF:$<BOOL:${MSVC}>,/GR-,-fno-exceptions;-fno-rtti>")
 target_link_libraries(manual_samples PRIVATE gpt2::gpt2)
 set_target_properties(manual_samples PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 

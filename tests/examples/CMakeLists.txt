@@ -1,4 +1,5 @@
-if(NOT GPT2_BUILD_PROGRAMS)
+# These drive the programs through POSIX terminals and signals.
+if(NOT GPT2_BUILD_PROGRAMS OR WIN32)
   return()
 endif()
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "support/system.hpp"
 #include "support/test.hpp"
 
 namespace gpt2::test {
@@ -89,9 +90,9 @@ std::vector<Token> random_tokens(int count, unsigned seed, int vocabulary) {
 
 ForcedIsa::ForcedIsa(const char* name) {
   if (const char* before = std::getenv("GPT2_ISA")) before_ = before;
-  setenv("GPT2_ISA", name, 1);
+  set_variable("GPT2_ISA", name);
 }
 
-ForcedIsa::~ForcedIsa() { setenv("GPT2_ISA", before_.c_str(), 1); }
+ForcedIsa::~ForcedIsa() { set_variable("GPT2_ISA", before_.c_str()); }
 
 }  // namespace gpt2::test

@@ -1,16 +1,11 @@
 #include "support/heap.hpp"
 
-#ifdef __APPLE__
-#include <malloc/malloc.h>
-#else
-#include <malloc.h>
-#endif
-
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
-#include <cstdlib>
 #include <new>
+
+#include "support/system.hpp"
 
 namespace gpt2::test {
 namespace {
@@ -23,23 +18,12 @@ std::atomic<std::int64_t> peak = 0;
 
 bool watched() { return watching && !Unwatched::here(); }
 
-std::int64_t size_of(void* memory) {
-#ifdef __APPLE__
-  return static_cast<std::int64_t>(malloc_size(memory));
-#else
-  return static_cast<std::int64_t>(malloc_usable_size(memory));
-#endif
-}
-
 void* try_allocate(std::size_t size, std::align_val_t alignment = {}) noexcept {
   if (watched() && count++ == failing_number) return nullptr;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, std::max(std::size_t(alignment), alignof(std::max_align_t)), size) !=
-      0) {
-    return nullptr;
-  }
+  void* memory = allocate_block(size, std::max(std::size_t(alignment), std::size_t{16}));
+  if (memory == nullptr) return nullptr;
   if (watched()) {
-    const std::int64_t now = held += size_of(memory);
+    const std::int64_t now = held += size_of_block(memory);
     for (std::int64_t top = peak; now > top && !peak.compare_exchange_weak(top, now);) {
     }
   }
@@ -53,8 +37,8 @@ void* allocate(std::size_t size, std::align_val_t alignment = {}) {
 }
 
 void release(void* memory) noexcept {
-  if (watched() && memory != nullptr) held -= size_of(memory);
-  std::free(memory);
+  if (watched() && memory != nullptr) held -= size_of_block(memory);
+  free_block(memory);
 }
 
 }  // namespace

@@ -21,8 +21,14 @@ struct Vec {
   __m256 low, high;
 };
 struct Ints {
+#if defined(__GNUC__) || defined(__clang__)
   // As __m256i, a vector of 64-bit lanes, g++ would spill the sums.
   using Lanes = std::int32_t __attribute__((vector_size(32)));
+  static Lanes add(Lanes a, Lanes b) { return a + b; }
+#else
+  using Lanes = __m256i;
+  static Lanes add(Lanes a, Lanes b) { return _mm256_add_epi32(a, b); }
+#endif
   Lanes low, high;
 };
 struct Bytes {
@@ -54,7 +60,9 @@ inline void store(std::int8_t* to, Vec a) {
       reinterpret_cast<__m128i*>(to),
       _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
 }
-inline void prefetch(const void* address) { __builtin_prefetch(address); }
+inline void prefetch(const void* address) {
+  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
+}
 
 inline Vec operator+(Vec a, Vec b) {
   return {_mm256_add_ps(a.low, b.low), _mm256_add_ps(a.high, b.high)};
@@ -124,7 +132,7 @@ inline Ints dot4(Ints sums, Bytes weights, std::int32_t inputs) {
     const __m256i pairs = _mm256_maddubs_epi16(half, _mm256_set1_epi32(inputs));
     return Ints::Lanes(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
   };
-  return {sums.low + dot(weights.low), sums.high + dot(weights.high)};
+  return {Ints::add(sums.low, dot(weights.low)), Ints::add(sums.high, dot(weights.high))};
 }
 
 }  // namespace gpt2::kernels::avx2

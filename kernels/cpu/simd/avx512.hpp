@@ -28,8 +28,12 @@ struct Vec {
   __m512 all;
 };
 struct Ints {
+#if defined(__GNUC__) || defined(__clang__)
   // As __m512i, a vector of 64-bit lanes, g++ would copy each sum at every step.
   using Lanes = std::int32_t __attribute__((vector_size(64)));
+#else
+  using Lanes = __m512i;
+#endif
   Lanes all;
 };
 using Bytes = __m512i;
@@ -48,7 +52,9 @@ inline void store(std::uint16_t* to, Vec a) {
 inline void store(std::int8_t* to, Vec a) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(a.all)));
 }
-inline void prefetch(const void* address) { __builtin_prefetch(address); }
+inline void prefetch(const void* address) {
+  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
+}
 
 inline Vec operator+(Vec a, Vec b) { return {_mm512_add_ps(a.all, b.all)}; }
 inline Vec operator-(Vec a, Vec b) { return {_mm512_sub_ps(a.all, b.all)}; }
