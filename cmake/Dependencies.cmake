@@ -48,8 +48,27 @@ if(GPT2_SENTENCEPIECE)
   endif()
 endif()
 
+# HTTP alone, on the TLS and certificates of Windows itself, linked into the programs.
+function(gpt2_fetch_curl)
+  foreach(option HTTP_ONLY CURL_USE_SCHANNEL CURL_DISABLE_INSTALL BUILD_STATIC_LIBS)
+    set(${option} ON)
+  endforeach()
+  foreach(option BUILD_SHARED_LIBS BUILD_CURL_EXE BUILD_TESTING BUILD_EXAMPLES BUILD_LIBCURL_DOCS
+      BUILD_MISC_DOCS CURL_ENABLE_EXPORT_TARGET CURL_ZLIB CURL_BROTLI CURL_ZSTD CURL_USE_LIBPSL
+      CURL_USE_LIBSSH2 USE_LIBIDN2 USE_NGHTTP2)
+    set(${option} OFF)
+  endforeach()
+  set(CMAKE_POLICY_DEFAULT_CMP0126 NEW)
+  gpt2_fetch(curl https://github.com/curl/curl.git curl-8_14_1)
+endfunction()
+
 if(GPT2_BUILD_PROGRAMS)
-  if(GPT2_DOWNLOADS)
+  if(GPT2_DOWNLOADS AND WIN32)
+    find_package(CURL QUIET)
+    if(NOT TARGET CURL::libcurl)
+      gpt2_fetch_curl()
+    endif()
+  elseif(GPT2_DOWNLOADS)
     find_package(CURL REQUIRED)
     find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   endif()

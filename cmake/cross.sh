@@ -93,7 +93,7 @@ cross_windows() {
   install_missing programs windows
   mkdir -p "$WINEPREFIX"
   quietly wine wineboot --init
-  cross_build windows
+  cross_build windows CLI11=cli11 CURL=curl
   unlock
   fetch_real_models
   # Otherwise each test would start Wine's services anew, and wait for them to end.

@@ -26,7 +26,10 @@ add_library(gpt2_cli STATIC
   common/table.cpp
   common/table_header.cpp
   common/text_file.cpp
-  common/utf8.cpp)
+  common/utf8.cpp
+  common/${GPT2_SYSTEM}/disk.cpp
+  common/${GPT2_SYSTEM}/process.cpp
+  common/${GPT2_SYSTEM}/streams.cpp)
 gpt2_compile_options(gpt2_cli)
 target_include_directories(gpt2_cli PUBLIC .)
 target_link_libraries(gpt2_cli
@@ -34,10 +37,17 @@ target_link_libraries(gpt2_cli
   PRIVATE CLI11::CLI11)
 if(GPT2_DOWNLOADS)
   target_sources(gpt2_cli PRIVATE common/hub/checksum.cpp common/hub/download.cpp
-    common/hub/file_lock.cpp common/hub/http.cpp common/hub/repository.cpp)
-  target_link_libraries(gpt2_cli PRIVATE CURL::libcurl OpenSSL::Crypto)
+    common/hub/file_lock.cpp common/hub/http.cpp common/hub/repository.cpp
+    common/${GPT2_SYSTEM}/digest.cpp)
+  target_link_libraries(gpt2_cli PRIVATE CURL::libcurl $<IF:$<BOOL:${WIN32}>,bcrypt,OpenSSL::Crypto>)
 else()
   target_sources(gpt2_cli PRIVATE common/hub/download_absent.cpp)
+endif()
+# The manifest makes arguments, variables and narrow paths UTF-8.
+if(MSVC)
+  target_sources(gpt2_cli INTERFACE common/windows/programs.manifest)
+elseif(WIN32)
+  target_sources(gpt2_cli INTERFACE common/windows/programs.rc)
 endif()
 
 foreach(program generate score tokenize convert bench doctor)
@@ -49,7 +59,12 @@ endforeach()
 target_sources(generate PRIVATE
   generate/keyboard.cpp generate/story.cpp generate/story_file.cpp generate/writing_loop.cpp)
 target_sources(score PRIVATE score/hidden_text.cpp score/shading.cpp score/tables.cpp)
-target_sources(bench PRIVATE bench/machine.cpp bench/probes.cpp bench/report.cpp bench/workload.cpp)
-target_link_libraries(bench PRIVATE Threads::Threads)
-# A limit is the machine's, whatever the build type.
-set_source_files_properties(bench/machine.cpp bench/probes.cpp PROPERTIES COMPILE_OPTIONS -O3)
+target_sources(bench PRIVATE bench/report.cpp bench/workload.cpp)
+if(MSVC)
+  target_sources(bench PRIVATE bench/limits_absent.cpp)
+else()
+  target_sources(bench PRIVATE bench/machine.cpp bench/probes.cpp)
+  target_link_libraries(bench PRIVATE Threads::Threads)
+  # A limit is the machine's, whatever the build type.
+  set_source_files_properties(bench/machine.cpp bench/probes.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()

@@ -8,6 +8,7 @@
 #include "common/failure.hpp"
 #include "common/open_engine.hpp"
 #include "common/output.hpp"
+#include "common/process.hpp"
 
 namespace cli {
 namespace {

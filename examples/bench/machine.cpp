@@ -1,11 +1,10 @@
 #include "bench/machine.hpp"
 
+#if __has_include(<sys/mman.h>)
 #include <sys/mman.h>
-#include <sys/resource.h>
+#endif
 
 #include <algorithm>
-#include <cstdlib>
-#include <fstream>
 #include <functional>
 #include <future>
 #include <memory>
@@ -67,9 +66,11 @@ double read_rate(std::size_t threads, std::uint64_t weights_bytes) {
   // Beyond this no cache helps, and more would only take longer.
   const std::size_t wanted = std::min(weights_bytes, gpt2::MiB(512));
   const std::size_t share = std::max<std::size_t>(wanted / threads / huge_page, 1) * huge_page;
-  const std::unique_ptr<void, void (*)(void*)> memory(
-      std::aligned_alloc(huge_page, share * threads), std::free);
-  if (!memory) throw std::bad_alloc();
+  constexpr auto alignment = std::align_val_t{huge_page};
+  const std::unique_ptr<void, void (*)(void*)> memory(operator new(share* threads, alignment),
+                                                      [](void* block) {
+                                                        operator delete(block, alignment);
+                                                      });
 #ifdef MADV_HUGEPAGE
   madvise(memory.get(), share * threads, MADV_HUGEPAGE);
 #endif
@@ -98,22 +99,6 @@ std::optional<Limits> measure_limits(const gpt2::Plan& plan) {
   return Limits{.read_bytes_per_second = read_rate(threads, plan.weights_bytes),
                 .f32_operations_per_second = multiply_rate(probes->multiply_f32),
                 .int8_operations_per_second = multiply_rate(probes->multiply_int8)};
-}
-
-std::uint64_t peak_resident_bytes() {
-  // On Linux, `getrusage` would count the process that started this one, too.
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    std::uint64_t kibibytes = 0;
-    if (word == "VmHWM:" && status >> kibibytes) return kibibytes * 1024;
-  }
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return static_cast<std::uint64_t>(usage.ru_maxrss);
-#else
-  return static_cast<std::uint64_t>(usage.ru_maxrss) * 1024;
-#endif
 }
 
 }  // namespace cli

@@ -1,7 +1,6 @@
 // What this machine can do at best, to hold the engine's speed against.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
 #include "gpt2/options.hpp"
@@ -17,8 +16,5 @@ struct Limits {
 /// The best of several tries, with the plan's threads and instructions, reading as many bytes as
 /// its weights take. Nothing for a device that cannot be measured here.
 std::optional<Limits> measure_limits(const gpt2::Plan& plan);
-
-/// The most memory that this process has had resident.
-std::uint64_t peak_resident_bytes();
 
 }  // namespace cli

@@ -1,14 +1,11 @@
 #include "common/console.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <iostream>
 #include <set>
 
 #include "common/environment.hpp"
 #include "common/format.hpp"
+#include "common/streams.hpp"
 #include "common/utf8.hpp"
 
 namespace cli {
@@ -17,7 +14,7 @@ namespace {
 constexpr std::string_view erase_line = "\r\x1b[K";
 
 struct Console {
-  bool terminal = isatty(STDERR_FILENO) == 1 && environment("TERM") != "dumb";
+  bool terminal = takes_escapes(Stream::error);
   bool colour = terminal && environment("NO_COLOR").empty();
   Level least_level = Level::info;
   bool bar_shown = false;
@@ -31,7 +28,7 @@ Console& console() {
 }
 
 void erase_bar() {
-  if (console().bar_shown) std::cerr << erase_line;
+  if (console().bar_shown) write_stderr(erase_line);
   console().bar_shown = false;
 }
 
@@ -43,11 +40,6 @@ std::string prefix(Level level) {
   return concat(error ? "\x1b[1;31m" : "\x1b[1;33m", word, "\x1b[0m ");
 }
 
-std::size_t terminal_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 }  // namespace
 
 void set_least_level(Level level) { console().least_level = level; }
@@ -55,7 +47,7 @@ void set_least_level(Level level) { console().least_level = level; }
 void say(Level level, std::string_view message) {
   if (level < console().least_level) return;
   erase_bar();
-  std::cerr << prefix(level) + printable(message) + '\n';
+  write_stderr(prefix(level) + printable(message) + '\n');
 }
 
 void say_once(Level level, std::string_view message) {
@@ -95,7 +87,7 @@ void ProgressBar::show(std::optional<double> done, std::string_view detail) {
   }
   line += detail;
   // A line that wraps could not be erased.
-  std::cerr << concat(erase_line, printable(line.substr(0, terminal_columns() - 1)));
+  write_stderr(concat(erase_line, printable(line.substr(0, terminal_columns() - 1))));
   console().bar_shown = true;
 }
 

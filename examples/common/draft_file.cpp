@@ -1,8 +1,7 @@
 #include "common/draft_file.hpp"
 
-#include <unistd.h>
-
 #include "common/failure.hpp"
+#include "common/process.hpp"
 
 namespace cli {
 
@@ -10,20 +9,23 @@ namespace fs = std::filesystem;
 
 DraftFile::DraftFile(const fs::path& path)
     : target_(fs::is_other(path) ? fs::path() : place_to_write(path)),
-      draft_(target_.empty() ? path.string() : concat(target_.string(), '.', getpid(), ".part")),
-      file_(draft_, OutputFile::Mode::replace, path) {
+      draft_(target_.empty() ? path.string()
+                             : concat(target_.string(), '.', process_id(), ".part")),
+      file_(std::in_place, draft_, OutputFile::Mode::replace, path) {
   std::error_code error;  // Not every file system has permissions.
   const fs::file_status older = fs::status(target_, error);
   if (fs::exists(older)) fs::permissions(draft_, older.permissions(), error);
 }
 
 DraftFile::~DraftFile() {
+  file_.reset();
   std::error_code ignored;
   if (!target_.empty()) fs::remove(draft_, ignored);
 }
 
 void DraftFile::finish() {
-  file_.sync();
+  file_->sync();
+  file_.reset();
   if (!target_.empty()) fs::rename(draft_, target_);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string_view>
 
 #include "common/output_file.hpp"
@@ -16,13 +17,13 @@ class DraftFile {
   DraftFile& operator=(const DraftFile&) = delete;
   ~DraftFile();
 
-  void write(std::string_view bytes) { file_.write(bytes); }
+  void write(std::string_view bytes) { file_->write(bytes); }
   void finish();
 
  private:
   std::filesystem::path target_;  ///< Empty for a pipe or a device.
   std::filesystem::path draft_;
-  OutputFile file_;
+  std::optional<OutputFile> file_;  ///< Windows moves or removes it only once it is closed.
 };
 
 /// Where `path` leads, through any links. Fails unless that is a file's place in a folder.

@@ -2,8 +2,11 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+
+#include "common/disk.hpp"
 
 namespace cli {
 
@@ -11,9 +14,6 @@ namespace cli {
 class Input {
  public:
   explicit Input(const std::string& path);
-  Input(const Input&) = delete;
-  Input& operator=(const Input&) = delete;
-  ~Input();
 
   /// Some more bytes, or none if none come within `patience`.
   std::string read(std::chrono::milliseconds patience);
@@ -25,10 +25,10 @@ class Input {
   std::optional<double> share_read() const;
 
  private:
-  [[noreturn]] void cannot_read() const;
+  [[noreturn]] void cannot_read(const std::string& reason) const;
 
   std::string name_;
-  int descriptor_;
+  std::unique_ptr<Reader> reader_;
   std::uint64_t size_ = 0;
   std::uint64_t bytes_read_ = 0;
   bool ended_ = false;

@@ -1,9 +1,6 @@
 #include "common/output_file.hpp"
 
-#include <unistd.h>
-
-#include <cerrno>
-
+#include "common/disk.hpp"
 #include "common/failure.hpp"
 
 namespace cli {
@@ -11,7 +8,7 @@ namespace cli {
 OutputFile::OutputFile(const std::filesystem::path& path, Mode mode,
                        const std::filesystem::path& name)
     : name_(name.empty() ? path : name),
-      file_(std::fopen(path.c_str(), mode == Mode::append ? "ab" : "wb")) {
+      file_(std::fopen(path.string().c_str(), mode == Mode::append ? "ab" : "wb")) {
   if (file_ == nullptr) cannot_write();
 }
 
@@ -22,9 +19,7 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::sync() {
-  if (std::fflush(file_) != 0) cannot_write();
-  // A pipe has no disk behind it.
-  if (fsync(fileno(file_)) != 0 && errno != EINVAL && errno != ENOTSUP) cannot_write();
+  if (std::fflush(file_) != 0 || !sync_to_disk(file_)) cannot_write();
 }
 
 void OutputFile::cannot_write() const {

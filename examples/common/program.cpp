@@ -4,6 +4,7 @@
 
 #include "common/console.hpp"
 #include "common/failure.hpp"
+#include "common/process.hpp"
 #include "common/signals.hpp"
 
 namespace cli {
@@ -44,6 +45,11 @@ int report(ErrorCode code, const char* message) {
 int run_program(int argc, const char* const* argv, void (*body)(Arguments)) noexcept {
   catch_signals();
   try {
+    if (!keeps_any_name()) {
+      say(Level::warning,
+          "this Windows garbles arguments and paths that are not ASCII; put such text in a file, "
+          "or update to Windows 10 version 1903");
+    }
     body({argv, static_cast<std::size_t>(argc)});
     return 0;
   } catch (const NothingLeftToDo&) {

@@ -1,10 +1,10 @@
 #include "common/signals.hpp"
 
 #include <atomic>
-#include <csignal>
 #include <thread>
 
 #include "common/failure.hpp"
+#include "common/process.hpp"
 
 namespace cli {
 namespace {
@@ -14,13 +14,7 @@ std::atomic<bool> interrupt_seen = false;
 }  // namespace
 
 void catch_signals() {
-  // Without SA_RESTART, so that Ctrl-C ends a call that is waiting.
-  struct sigaction action {};
-  action.sa_handler = [](int) { interrupt_seen = true; };
-  sigaction(SIGINT, &action, nullptr);
-  action.sa_handler = SIG_IGN;
-  sigaction(SIGPIPE, &action, nullptr);
-  sigaction(SIGXFSZ, &action, nullptr);
+  on_interrupt([]() noexcept { interrupt_seen = true; });
 }
 
 bool interrupted() noexcept { return interrupt_seen; }

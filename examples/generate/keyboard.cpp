@@ -1,24 +1,22 @@
 #include "generate/keyboard.hpp"
 
-#include <unistd.h>
-
 #include <cctype>
-#include <iostream>
 #include <utility>
 
 #include "common/format.hpp"
 #include "common/signals.hpp"
+#include "common/streams.hpp"
 
 namespace cli {
 
 using namespace std::chrono_literals;
 
 std::optional<std::string> Keyboard::read() {
-  const bool terminal = isatty(STDIN_FILENO) == 1;
-  if (terminal) std::cerr << "> ";
+  const bool terminal = is_terminal(Stream::input);
+  if (terminal) write_stderr("> ");
   std::optional<std::string> text = std::exchange(ahead_, {});
   while (!text && !input_.ended() && !interrupted()) text = input_.read_line(100ms);
-  if (!text && terminal) std::cerr << '\n';
+  if (!text && terminal) write_stderr("\n");
   if (!text || !terminal || trimmed(*text).empty() || is_command(*text)) return text;
 
   // Nobody types a line this fast.

@@ -1,13 +1,10 @@
 #include "common/hub/checksum.hpp"
 
-#include <openssl/evp.h>
-
-#include <array>
 #include <iomanip>
-#include <memory>
-#include <span>
+#include <utility>
 
-#include "common/failure.hpp"
+#include "common/format.hpp"
+#include "common/hub/digest.hpp"
 #include "common/input.hpp"
 #include "common/signals.hpp"
 
@@ -16,10 +13,6 @@ namespace {
 
 constexpr std::size_t sha1_digits = 40;
 constexpr std::size_t sha256_digits = 64;
-
-void check(bool succeeded) {
-  if (!succeeded) fail(ErrorCode::internal, "OpenSSL cannot compute the checksum");
-}
 
 }  // namespace
 
@@ -30,26 +23,17 @@ bool is_hash(std::string_view text) {
 
 bool has_hash(const std::filesystem::path& file, const std::string& hash) {
   const bool git_blob = hash.size() == sha1_digits;
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
-                                                                   EVP_MD_CTX_free);
-  check(context &&
-        EVP_DigestInit_ex(context.get(), git_blob ? EVP_sha1() : EVP_sha256(), nullptr) == 1);
-  const auto add = [&](const std::string& bytes) {
-    check(EVP_DigestUpdate(context.get(), bytes.data(), bytes.size()) == 1);
+  std::string header = git_blob ? concat("blob ", std::filesystem::file_size(file), '\0') : "";
+  Input input(file.string());
+  const auto next = [&]() -> std::optional<std::string> {
+    check_interrupt();
+    if (!header.empty()) return std::exchange(header, {});
+    if (input.ended()) return {};
+    return input.read(std::chrono::milliseconds(100));
   };
 
-  if (git_blob) add(concat("blob ", std::filesystem::file_size(file), '\0'));
-  Input input(file.string());
-  while (!input.ended()) {
-    add(input.read(std::chrono::milliseconds(100)));
-    check_interrupt();
-  }
-
-  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  unsigned size = 0;
-  check(EVP_DigestFinal_ex(context.get(), digest.data(), &size) == 1);
   std::string digits;
-  for (const unsigned byte : std::span(digest).first(size)) {
+  for (const unsigned byte : digest(git_blob ? Algorithm::sha1 : Algorithm::sha256, next)) {
     digits += concat(std::hex, std::setfill('0'), std::setw(2), byte);
   }
   return digits == hash;

@@ -1,10 +1,6 @@
 #include "common/hub/file_lock.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <system_error>
 
 #include "common/console.hpp"
 #include "common/failure.hpp"
@@ -12,26 +8,17 @@
 
 namespace cli::hub {
 
-FileLock::FileLock(const std::filesystem::path& path)
-    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) {
-    const std::string reason = last_system_error();
-    fail(ErrorCode::bad_model, "cannot write ", path.string(), ": ", reason,
+FileLock::FileLock(const std::filesystem::path& path) {
+  try {
+    file_ = Lockable::open(path);
+  } catch (const std::system_error& error) {
+    fail(ErrorCode::bad_model, "cannot write ", path.string(), ": ", error.code().message(),
          "; choose another --models-dir");
   }
-  try {
-    // A file system without locks fails in another way. The checksums still hold there.
-    const auto taken = [&] {
-      return flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    };
-    if (taken()) say(Level::info, "waiting for another process that is downloading this model");
-    while (taken()) pause_for(std::chrono::milliseconds(200));
-  } catch (...) {
-    close(descriptor_);
-    throw;
-  }
+  // On a file system without locks, the checksums still hold.
+  if (file_->try_lock()) return;
+  say(Level::info, "waiting for another process that is downloading this model");
+  while (!file_->try_lock()) pause_for(std::chrono::milliseconds(200));
 }
-
-FileLock::~FileLock() { close(descriptor_); }
 
 }  // namespace cli::hub

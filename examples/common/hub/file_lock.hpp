@@ -1,6 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+
+#include "common/disk.hpp"
 
 namespace cli::hub {
 
@@ -9,12 +12,9 @@ namespace cli::hub {
 class FileLock {
  public:
   explicit FileLock(const std::filesystem::path& path);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock();
 
  private:
-  int descriptor_;
+  std::unique_ptr<Lockable> file_;
 };
 
 }  // namespace cli::hub

@@ -1,0 +1,41 @@
+// Files as each system has them. posix/ and windows/ define this.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace cli {
+
+/// A file, a pipe or, for "-", standard input. Failures are thrown as `std::system_error`.
+class Reader {
+ public:
+  static std::unique_ptr<Reader> open(const std::string& path);
+  virtual ~Reader() = default;
+
+  /// 0 for a pipe.
+  virtual std::uint64_t size() const = 0;
+  /// Some more bytes: none if none come within `patience`, and nothing at the end.
+  virtual std::optional<std::string> read(std::chrono::milliseconds patience) = 0;
+};
+
+/// A file that is created if need be, and can still be read and written while it is locked. The
+/// system releases the lock however its holder ends.
+class Lockable {
+ public:
+  /// Throws `std::system_error`.
+  static std::unique_ptr<Lockable> open(const std::filesystem::path& path);
+  virtual ~Lockable() = default;
+
+  /// False only if another process holds the lock: not every file system has locks.
+  virtual bool try_lock() = 0;
+};
+
+/// False, with `errno` set, on failure. A pipe has no disk behind it, which is none.
+bool sync_to_disk(std::FILE* file);
+
+}  // namespace cli

@@ -1,0 +1,22 @@
+// The three standard streams, as each system has them. posix/ and windows/ define this.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace cli {
+
+enum class Stream { input, output, error };
+
+bool is_terminal(Stream stream);
+/// Whether it is a terminal that obeys escape sequences.
+bool takes_escapes(Stream stream);
+/// Of stderr's terminal.
+std::size_t terminal_columns();
+
+/// These write the exact bytes, at once. A closed pipe on stdout ends the program quietly, and any
+/// other failure with an error. A failure on stderr has nowhere to be reported.
+void write_stdout(std::string_view bytes);
+void write_stderr(std::string_view bytes) noexcept;
+
+}  // namespace cli
