@@ -14,6 +14,7 @@ namespace gpt2::engine {
 class Outbox {
  public:
   static constexpr std::size_t max_events = 256;
+  static constexpr std::size_t max_event_text = StopFilter::max_output(text::max_token_bytes);
 
   explicit Outbox(Arena& arena)
       : events_(arena.make<Event>(max_events, Use::other)),
@@ -40,7 +41,6 @@ class Outbox {
   void clear() { count_ = text_size_ = logprob_count_ = 0; }
 
  private:
-  static constexpr std::size_t max_event_text = StopFilter::max_output(text::max_token_bytes);
   static constexpr std::size_t max_event_logprobs = Sampler::few;
 
   std::span<Event> events_;

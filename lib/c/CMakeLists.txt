@@ -1,0 +1,1 @@
+target_sources(gpt2 PRIVATE api.cpp inputs.cpp outputs.cpp)

@@ -1,0 +1,214 @@
+#include "c/inputs.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace gpt2::c {
+namespace {
+
+static_assert(GPT2_PRECISION_INT8 == int(Precision::int8) &&
+              GPT2_PRECISION_F16 == int(Precision::f16) &&
+              GPT2_PRECISION_F32 == int(Precision::f32));
+static_assert(GPT2_DEVICE_CPU == int(Device::cpu) && GPT2_DEVICE_CUDA == int(Device::cuda) &&
+              GPT2_DEVICE_AUTOMATIC == int(Device::automatic));
+static_assert(GPT2_LOG_DEBUG == int(LogLevel::debug) && GPT2_LOG_INFO == int(LogLevel::info) &&
+              GPT2_LOG_WARNING == int(LogLevel::warning));
+
+constexpr std::int32_t unset = -1;
+/// No struct will grow so far, so a larger size was never initialised.
+constexpr std::size_t max_struct_size = 1024;
+
+// Each takes a zeroed struct. A new field's default must be 0, as older libraries require.
+
+void set_defaults(gpt2_options& to) {
+  const Options from;
+  to.batch_size = from.batch_size;
+  to.precision = int(from.precision);
+  to.device = int(from.device);
+  to.gpu = unset;
+}
+
+void set_defaults(gpt2_request& to) {
+  const Request from;
+  to.seed = GPT2_ANY_SEED;
+  to.max_tokens = from.max_tokens;
+  to.temperature = from.temperature;
+  to.top_k = from.top_k;
+  to.top_p = from.top_p;
+  to.repetition_penalty = from.repetition_penalty;
+  to.samples = from.samples;
+  to.special_tokens = from.special_tokens;
+  to.logprobs = unset;
+}
+
+void set_defaults(gpt2_score_request& to) { to.special_tokens = ScoreRequest().special_tokens; }
+
+template <class Struct>
+void write_defaults(Struct* theirs, std::size_t size) {
+  if (theirs == nullptr) return;
+  Struct ours;
+  std::memset(&ours, 0, sizeof ours);
+  ours.struct_size = size;
+  set_defaults(ours);
+  std::memset(theirs, 0, size);
+  std::memcpy(theirs, &ours, std::min(size, sizeof ours));
+}
+
+/// The caller's struct as our header declares it, whichever header it was compiled with.
+template <class Struct>
+Struct read_sized(const Struct* theirs, std::string_view name) {
+  const auto* bytes = reinterpret_cast<const unsigned char*>(required(theirs, name));
+  std::size_t size = 0;
+  std::memcpy(&size, bytes, sizeof size);
+  if (size == 0 || size > max_struct_size || size % alignof(std::size_t) != 0) {
+    fail(ErrorCode::invalid_input,
+         "the struct_size of {0} is {1}; start with gpt2_init_{0}(&{0}, sizeof {0})", name, size);
+  }
+  const std::size_t known = std::min(size, sizeof(Struct));
+  if (std::any_of(bytes + known, bytes + size, [](unsigned char byte) { return byte != 0; })) {
+    fail(ErrorCode::invalid_input,
+         "a field of {} is set that libgpt2 {} does not have; use the library that came with the "
+         "header",
+         name, gpt2_version());
+  }
+  Struct ours;
+  write_defaults(&ours, sizeof ours);
+  std::memcpy(&ours, bytes, known);
+  return ours;
+}
+
+template <class Enum>
+Enum enum_of(std::int32_t value, Enum last, std::string_view name) {
+  if (value < 0 || value > int(last)) {
+    fail(ErrorCode::invalid_input, "{} is {}, but must be one of its constants, from 0 to {}", name,
+         value, int(last));
+  }
+  return static_cast<Enum>(value);
+}
+
+template <class T>
+std::optional<T> unless(T none, T value) {
+  return value == none ? std::nullopt : std::optional(value);
+}
+
+const char* text_of(const char* text) { return text != nullptr ? text : ""; }
+
+std::vector<std::string> texts_of(const char* const* texts, std::size_t count,
+                                  std::string_view name) {
+  std::vector<std::string> copies;
+  for (const char* text : array_of(texts, count, name)) {
+    if (text == nullptr) fail(ErrorCode::invalid_input, "{}[{}] is NULL", name, copies.size());
+    copies.emplace_back(text);
+  }
+  return copies;
+}
+
+std::vector<Token> tokens_of(const gpt2_token* tokens, std::size_t count) {
+  const std::span given = array_of(tokens, count, "tokens");
+  return {given.begin(), given.end()};
+}
+
+std::vector<TokenBias> biases_of(const gpt2_token_bias* biases, std::size_t count) {
+  std::vector<TokenBias> copies;
+  for (const auto [token, bias] : array_of(biases, count, "logit_bias")) {
+    copies.push_back({token, bias});
+  }
+  return copies;
+}
+
+}  // namespace
+
+std::filesystem::path path_of(std::string_view utf8) {
+  return std::u8string(utf8.begin(), utf8.end());
+}
+
+std::vector<ModelFile> files_of(std::span<const gpt2_file> files) {
+  std::vector<ModelFile> copies;
+  for (const gpt2_file& file : files) {
+    ModelFile& copy = copies.emplace_back();
+    copy.name = required(file.name, "a file's name");
+    if ((file.bytes == nullptr) == (file.read == nullptr)) {
+      fail(ErrorCode::invalid_input, "give {} either `bytes` or `read`", copy.name);
+    }
+    if (file.read == nullptr) {
+      copy.bytes = {static_cast<const std::byte*>(file.bytes), static_cast<std::size_t>(file.size)};
+    } else {
+      copy.size = file.size;
+      copy.read = [&file](std::uint64_t offset, std::span<std::byte> into) {
+        return file.read(file.user_data, offset, into.data(), into.size()) != 0;
+      };
+    }
+  }
+  return copies;
+}
+
+Options options_of(const gpt2_options* given) {
+  if (given == nullptr) return {};
+  const gpt2_options from = read_sized(given, "options");
+  Options options = {.memory = from.memory,
+                     .batch_size = from.batch_size,
+                     .context = from.context,
+                     .threads = from.threads,
+                     .precision = enum_of(from.precision, Precision::f32, "precision"),
+                     .device = enum_of(from.device, Device::automatic, "device"),
+                     .gpu = unless(unset, from.gpu),
+                     .cudnn = from.cudnn != 0,
+                     .tokenizer = path_of(text_of(from.tokenizer))};
+  if (from.on_log != nullptr) {
+    options.on_log = [from](LogLevel level, std::string_view message) {
+      from.on_log(from.user_data, int(level), std::string(message).c_str());
+    };
+  }
+  if (from.on_progress != nullptr) {
+    options.on_progress = [from](double done) {
+      return from.on_progress(from.user_data, done) != 0;
+    };
+  }
+  return options;
+}
+
+Request request_of(const gpt2_request* given) {
+  const gpt2_request from = read_sized(given, "request");
+  return {.prompt = text_of(from.prompt),
+          .max_tokens = from.max_tokens,
+          .seed = unless<std::uint64_t>(GPT2_ANY_SEED, from.seed),
+          .stop = texts_of(from.stop, from.stop_count, "stop"),
+          .temperature = from.temperature,
+          .top_k = from.top_k,
+          .top_p = from.top_p,
+          .samples = from.samples,
+          .keep = from.keep,
+          .ignore_eos = from.ignore_eos != 0,
+          .special_tokens = from.special_tokens != 0,
+          .tokens = tokens_of(from.tokens, from.token_count),
+          .min_p = from.min_p,
+          .repetition_penalty = from.repetition_penalty,
+          .no_repeat_ngram = from.no_repeat_ngram,
+          .min_tokens = from.min_tokens,
+          .logit_bias = biases_of(from.logit_bias, from.logit_bias_count),
+          .ban = texts_of(from.ban, from.ban_count, "ban"),
+          .end_at_sentence = from.end_at_sentence != 0,
+          .heal = from.heal != 0,
+          .distinct = from.distinct != 0,
+          .logprobs = unless(unset, from.logprobs)};
+}
+
+ScoreRequest request_of(const gpt2_score_request* given) {
+  const gpt2_score_request from = read_sized(given, "score_request");
+  return {.text = text_of(from.text),
+          .tokens = tokens_of(from.tokens, from.token_count),
+          .bos = from.bos != 0,
+          .special_tokens = from.special_tokens != 0,
+          .context = text_of(from.context),
+          .stride = from.stride,
+          .words = from.words != 0,
+          .word_boundary_correction = from.word_boundary_correction != 0};
+}
+
+void initialise(gpt2_options* options, std::size_t size) noexcept { write_defaults(options, size); }
+void initialise(gpt2_request* request, std::size_t size) noexcept { write_defaults(request, size); }
+void initialise(gpt2_score_request* request, std::size_t size) noexcept {
+  write_defaults(request, size);
+}
+
+}  // namespace gpt2::c

@@ -1,0 +1,477 @@
+// The C API as a C99 program sees it. The arguments are make_model's tiny model, and a checkpoint
+// fixture with transformers' logits.
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpt2/gpt2.h"
+
+#define CHECK(condition) check((condition), #condition, __LINE__)
+#define OK(call) succeeds((call), __LINE__)
+#define REFUSED(call, code, words) refused((call), (code), (words), __LINE__)
+
+// In the tiny model's vocabulary, as in GPT-2's, the printable characters come first.
+#define TOKEN(character) ((character) - '!')
+enum { END_OF_TEXT = 299, CONTEXT = 80 };
+
+static const char* tiny_folder;
+static const char* fixture_folder;
+
+static void check(int passed, const char* what, int line) {
+  if (passed) return;
+  printf("FAILED at line %d: %s\n", line, what);
+  exit(1);
+}
+
+static void succeeds(gpt2_error* error, int line) {
+  check(error == NULL, error != NULL ? error->message : "", line);
+}
+
+static void refused(gpt2_error* error, int code, const char* words, int line) {
+  check(error != NULL, "there is no error", line);
+  check(error->code == code && strstr(error->message, words) != NULL, error->message, line);
+  gpt2_free_error(error);
+}
+
+static gpt2_options default_options(void) {
+  gpt2_options options;
+  gpt2_init_options(&options, sizeof options);
+  return options;
+}
+
+static gpt2_request request_for(const char* prompt) {
+  gpt2_request request;
+  gpt2_init_request(&request, sizeof request);
+  request.prompt = prompt;
+  request.max_tokens = 12;
+  request.seed = 7;
+  return request;
+}
+
+typedef struct {
+  char text[2048];
+  gpt2_event last;  // Its pointers are not to be followed.
+  int tokens;
+  int samples;
+} Completion;
+
+static Completion drain(gpt2_engine* engine) {
+  Completion all;
+  const gpt2_event* event;
+  memset(&all, 0, sizeof all);
+  while (!gpt2_idle(engine)) {
+    gpt2_step(engine, 200);
+    while ((event = gpt2_next_event(engine)) != NULL) {
+      CHECK(event->struct_size == sizeof *event && event->text[event->text_size] == '\0');
+      strcat(all.text, event->text);
+      all.tokens += event->token >= 0;
+      all.samples += event->finish != GPT2_FINISH_NONE;
+      all.last = *event;
+    }
+  }
+  return all;
+}
+
+static Completion generate(gpt2_engine* engine, const gpt2_request* request) {
+  gpt2_request_id id;
+  Completion all;
+  OK(gpt2_submit(engine, request, &id));
+  all = drain(engine);
+  CHECK(id != 0 && all.last.request == id);
+  return all;
+}
+
+static int gives(gpt2_engine* engine, const gpt2_request* request, const char* text) {
+  const Completion all = generate(engine, request);
+  return strcmp(all.text, text) == 0;
+}
+
+static FILE* open_in(const char* folder, const char* name) {
+  char path[4096];
+  FILE* file;
+  snprintf(path, sizeof path, "%s/%s", folder, name);
+  file = fopen(path, "rb");
+  CHECK(file != NULL);
+  return file;
+}
+
+static void controls_steer_the_text(gpt2_engine* engine) {
+  const gpt2_token_bias biases[] = {{TOKEN('x'), 200}, {TOKEN('y'), 100}, {END_OF_TEXT, 300}};
+  const char* const strings[] = {"q", "xx"};
+  gpt2_request request = request_for("a");
+  request.max_tokens = 3;
+  request.logit_bias = biases;
+  request.logit_bias_count = 2;
+  CHECK(gives(engine, &request, "xxx"));
+  CHECK(generate(engine, &request).last.finish == GPT2_FINISH_LENGTH);
+  request.no_repeat_ngram = 2;
+  CHECK(gives(engine, &request, "xxy"));
+  request.stop = strings;
+  request.stop_count = 2;
+  CHECK(gives(engine, &request, ""));
+  CHECK(generate(engine, &request).last.finish == GPT2_FINISH_STOP);
+
+  request.stop_count = 0;
+  request.logit_bias_count = 3;
+  CHECK(generate(engine, &request).last.finish == GPT2_FINISH_EOS);
+  request.min_tokens = 2;
+  CHECK(gives(engine, &request, "xx"));
+  request.ignore_eos = 1;
+  CHECK(generate(engine, &request).last.finish == GPT2_FINISH_LENGTH);
+
+  request = request_for("a.");
+  request.max_tokens = 2;
+  request.logit_bias = biases;
+  request.logit_bias_count = 2;
+  request.ban = strings;
+  request.ban_count = 2;
+  CHECK(gives(engine, &request, "xy"));
+}
+
+static void events_describe_the_prompt(gpt2_engine* engine) {
+  gpt2_token tokens[100];
+  gpt2_request request = request_for("<|endoftext|>");
+  gpt2_event last;
+  int i;
+  CHECK(generate(engine, &request).last.prompt_tokens == 1);
+  request.special_tokens = 0;
+  CHECK(generate(engine, &request).last.prompt_tokens > 5);
+  request = request_for("1 ");
+  request.heal = 1;
+  CHECK(generate(engine, &request).last.healed_tokens == 1);
+
+  for (i = 0; i < 100; ++i) tokens[i] = i;
+  request = request_for(NULL);
+  request.tokens = tokens;
+  request.token_count = 40;
+  CHECK(generate(engine, &request).last.reused_tokens == 0);
+  CHECK(generate(engine, &request).last.reused_tokens == 32);
+  request.token_count = 100;
+  last = generate(engine, &request).last;
+  CHECK(last.prompt_tokens == 100 && last.truncated_tokens >= 100 - CONTEXT);
+}
+
+static void the_reported_seed_replays_the_text(gpt2_engine* engine) {
+  gpt2_request request;
+  Completion first;
+  gpt2_init_request(&request, sizeof request);
+  request.ignore_eos = 1;
+  first = generate(engine, &request);
+  CHECK(!gives(engine, &request, first.text));
+  request.seed = first.last.seed;
+  CHECK(gives(engine, &request, first.text));
+}
+
+static void a_wrong_field_is_refused_by_name(gpt2_engine* engine) {
+  const char* const holed[] = {"a", NULL};
+  gpt2_request request;
+  gpt2_options options;
+  gpt2_request_id id = 1;
+
+#define WRONG_REQUEST(change, words) \
+  request = request_for("a");        \
+  change;                            \
+  REFUSED(gpt2_submit(engine, &request, &id), GPT2_ERROR_INVALID_INPUT, words)
+  WRONG_REQUEST(request.temperature = -1, "temperature is -1");
+  WRONG_REQUEST(request.top_k = -2, "top_k is -2");
+  WRONG_REQUEST(request.top_p = 3, "top_p is 3");
+  WRONG_REQUEST(request.min_p = 4, "min_p is 4");
+  WRONG_REQUEST(request.repetition_penalty = 0, "repetition_penalty is 0");
+  WRONG_REQUEST(request.keep = 500, "keep is 500");
+  WRONG_REQUEST(request.logprobs = -2, "logprobs is -2");
+  WRONG_REQUEST((request.samples = 17, request.distinct = 1), "distinct");
+  WRONG_REQUEST(request.stop_count = 1, "stop is NULL");
+  WRONG_REQUEST((request.ban = holed, request.ban_count = 2), "ban[1] is NULL");
+  WRONG_REQUEST(request.struct_size = 0, "gpt2_init_request");
+  WRONG_REQUEST(request.struct_size = sizeof(size_t) + 1, "gpt2_init_request");
+  WRONG_REQUEST(request.struct_size = (size_t)-8, "gpt2_init_request");
+  CHECK(id == 0 && gpt2_idle(engine));
+
+#define WRONG_OPTION(change, code, words) \
+  options = default_options();            \
+  change;                                 \
+  REFUSED(gpt2_open(tiny_folder, &options, &engine), code, words)
+  WRONG_OPTION(options.memory = 1000, GPT2_ERROR_OUT_OF_MEMORY, "budget");
+  WRONG_OPTION(options.batch_size = -1, GPT2_ERROR_INVALID_INPUT, "batch_size is -1");
+  WRONG_OPTION(options.context = 81, GPT2_ERROR_INVALID_INPUT, "context is 81");
+  WRONG_OPTION(options.threads = -2, GPT2_ERROR_INVALID_INPUT, "threads is -2");
+  WRONG_OPTION(options.precision = 3, GPT2_ERROR_INVALID_INPUT, "precision is 3");
+  WRONG_OPTION(options.device = -1, GPT2_ERROR_INVALID_INPUT, "device is -1");
+  WRONG_OPTION((options.device = GPT2_DEVICE_CUDA, options.gpu = 99), GPT2_ERROR_DEVICE, "");
+  // Paths are UTF-8.
+  WRONG_OPTION(options.tokenizer = "нет", GPT2_ERROR_BAD_MODEL, "нет");
+  CHECK(engine == NULL);
+}
+
+static void null_is_refused_or_ignored(gpt2_engine* engine) {
+  const gpt2_request request = request_for("a");
+  size_t count;
+  REFUSED(gpt2_submit(engine, NULL, NULL), GPT2_ERROR_INVALID_INPUT, "request must not");
+  REFUSED(gpt2_submit(NULL, &request, NULL), GPT2_ERROR_INVALID_INPUT, "engine must not");
+  REFUSED(gpt2_encode(engine, "a", 1, 1, NULL, 4, &count), GPT2_ERROR_INVALID_INPUT, "tokens is");
+  REFUSED(gpt2_decode(engine, NULL, 0, NULL, 0, NULL), GPT2_ERROR_INVALID_INPUT, "size must not");
+  REFUSED(gpt2_open(tiny_folder, NULL, NULL), GPT2_ERROR_INVALID_INPUT, "engine must not");
+  REFUSED(gpt2_open(NULL, NULL, &engine), GPT2_ERROR_INVALID_INPUT, "path must not");
+
+  // As a host would that goes on after its model failed to open.
+  gpt2_step(engine, 1000);
+  gpt2_step_until_event(engine);
+  gpt2_cancel(engine, 1);
+  CHECK(engine == NULL && gpt2_idle(engine) && gpt2_next_event(engine) == NULL);
+  gpt2_close(engine);
+  gpt2_free_error(NULL);
+}
+
+static void an_older_struct_gets_the_defaults_for_what_it_lacks(gpt2_engine* engine) {
+  typedef struct {
+    size_t struct_size;
+    const char* prompt;
+    uint64_t seed;
+  } OlderRequest;
+  struct {
+    OlderRequest request;
+    unsigned char neighbour[sizeof(gpt2_request)];
+  } older, before;
+  gpt2_request current = request_for("a");
+  Completion expected;
+  current.max_tokens = 128;
+  expected = generate(engine, &current);
+
+  memset(&older, 0xFF, sizeof older);
+  before = older;
+  gpt2_init_request((gpt2_request*)&older, sizeof older.request);
+  CHECK(memcmp(older.neighbour, before.neighbour, sizeof older.neighbour) == 0);
+  older.request.prompt = "a";
+  older.request.seed = 7;
+  CHECK(expected.tokens > 12 && gives(engine, (gpt2_request*)&older, expected.text));
+}
+
+static void a_newer_struct_works_until_it_sets_what_the_library_lacks(gpt2_engine* engine) {
+  struct {
+    gpt2_request request;
+    uint64_t added;
+  } newer;
+  newer.added = 1;
+  gpt2_init_request(&newer.request, sizeof newer);
+  CHECK(generate(engine, &newer.request).samples == 1);
+  newer.added = 1;
+  REFUSED(gpt2_submit(engine, &newer.request, NULL), GPT2_ERROR_INVALID_INPUT, gpt2_version());
+}
+
+static void a_cancel_ends_each_sample(gpt2_engine* engine) {
+  gpt2_request request = request_for("a");
+  gpt2_request_id id;
+  Completion all;
+  request.max_tokens = INT32_MAX;
+  request.ignore_eos = 1;
+  request.samples = 3;
+  OK(gpt2_submit(engine, &request, &id));
+  gpt2_step(engine, INT64_MIN);
+  gpt2_step_until_event(engine);
+  CHECK(gpt2_next_event(engine)->token >= 0);
+  gpt2_cancel(engine, id);
+  all = drain(engine);
+  CHECK(all.samples == 3 && all.last.sample == 2 && all.last.finish == GPT2_FINISH_CANCELLED);
+}
+
+static void an_error_in_a_step_comes_as_an_event(gpt2_engine* engine) {
+  gpt2_token_bias none[END_OF_TEXT + 1];
+  gpt2_request request = request_for("a");
+  const gpt2_event* event;
+  int i;
+  for (i = 0; i <= END_OF_TEXT; ++i) none[i] = (gpt2_token_bias){i, -INFINITY};
+  request.logit_bias = none;
+  request.logit_bias_count = END_OF_TEXT + 1;
+  OK(gpt2_submit(engine, &request, NULL));
+  gpt2_step(engine, INT64_MAX);
+  CHECK(!gpt2_idle(engine));
+  event = gpt2_next_event(engine);
+  CHECK(event->finish == GPT2_FINISH_ERROR && event->token == -1 && gpt2_idle(engine));
+  CHECK(event->error->code == GPT2_ERROR_INVALID_INPUT);
+  CHECK(strstr(event->error->message, "no next token") != NULL);
+}
+
+static void scores_are_those_of_transformers(gpt2_engine* engine) {
+  enum { COUNT = 6, VOCABULARY = 27 };
+  const gpt2_token tokens[COUNT] = {26, 7, 4, 11, 0, 14};
+  FILE* recorded = open_in(fixture_folder, "logits.txt");
+  gpt2_options options = default_options();
+  gpt2_score_request request;
+  gpt2_request next = request_for(NULL);
+  const gpt2_scores* scores;
+  const gpt2_event* event;
+  double logprobs[COUNT][VOCABULARY], total = 0;
+  int row, i;
+  for (row = 0; row < COUNT; ++row) {
+    double sum = 0;
+    for (i = 0; i < VOCABULARY; ++i) CHECK(fscanf(recorded, "%lf", &logprobs[row][i]) == 1);
+    for (i = 0; i < VOCABULARY; ++i) sum += exp(logprobs[row][i]);
+    for (i = 0; i < VOCABULARY; ++i) logprobs[row][i] -= log(sum);
+  }
+  fclose(recorded);
+
+  options.precision = GPT2_PRECISION_F32;
+  OK(gpt2_open(fixture_folder, &options, &engine));
+  gpt2_init_score_request(&request, sizeof request);
+  request.tokens = tokens + 1;
+  request.token_count = COUNT - 1;
+  request.bos = 1;
+  OK(gpt2_submit_score(engine, &request, NULL));
+  gpt2_step_until_event(engine);
+  scores = gpt2_next_event(engine)->scores;
+  CHECK(scores->token_count == COUNT && scores->scored == COUNT - 1 && !scores->greedy);
+  CHECK(memcmp(scores->tokens, tokens, sizeof tokens) == 0 && isnan(scores->logprobs[0]));
+  for (row = 1; row < COUNT; ++row) {
+    const double expected = logprobs[row - 1][tokens[row]];
+    int rank = 1;
+    for (i = 0; i < VOCABULARY; ++i) rank += logprobs[row - 1][i] > expected;
+    CHECK(fabs(scores->logprobs[row] - expected) < 1e-4 && scores->ranks[row] == rank);
+    total += expected;
+  }
+  CHECK(fabs(scores->logprob - total) < 1e-3);
+  CHECK(fabs(log(scores->perplexity) + total / (COUNT - 1)) < 1e-3);
+
+  next.tokens = tokens;
+  next.token_count = COUNT;
+  next.logprobs = 3;
+  OK(gpt2_submit(engine, &next, NULL));
+  gpt2_step_until_event(engine);
+  event = gpt2_next_event(engine);
+  CHECK(fabs(event->logprob - logprobs[COUNT - 1][event->token]) < 1e-4);
+  CHECK(event->top_logprob_count == 3);
+  for (i = 0; i < 3; ++i) {
+    const gpt2_token_logprob top = event->top_logprobs[i];
+    CHECK(fabs(top.logprob - logprobs[COUNT - 1][top.token]) < 1e-4);
+  }
+  gpt2_close(engine);
+}
+
+static void a_scored_text_has_words(gpt2_engine* engine) {
+  gpt2_score_request request;
+  const gpt2_scores* scores;
+  gpt2_word word;
+  gpt2_init_score_request(&request, sizeof request);
+  request.context = "12";
+  request.text = " 345";
+  request.words = 1;
+  OK(gpt2_submit_score(engine, &request, NULL));
+  gpt2_step_until_event(engine);
+  scores = gpt2_next_event(engine)->scores;
+  CHECK(strcmp(scores->text, "12 345") == 0 && scores->scored == 4 && scores->offsets[6] == 6);
+  word = scores->words[scores->word_count - 1];
+  CHECK(word.offset == 3 && word.size == 3 && word.first_token == 2 && word.tokens == 4);
+  CHECK(fabs(word.surprisal_bits + scores->logprob / log(2)) < 1e-4);
+  request.stride = 500;
+  REFUSED(gpt2_submit_score(engine, &request, NULL), GPT2_ERROR_INVALID_INPUT, "stride is 500");
+}
+
+static void tokens_and_text_never_overrun_their_buffers(gpt2_engine* engine) {
+  const char bytes[] = {'1', '\0', (char)0xFF, '2'};
+  gpt2_token tokens[4] = {-1, -1, -1, -1};
+  char text[] = "......";
+  size_t count;
+  OK(gpt2_encode(engine, "<|endoftext|>", 13, 1, NULL, 0, &count));
+  CHECK(count == 1);
+  OK(gpt2_encode(engine, "<|endoftext|>", 13, 0, tokens, 1, &count));
+  CHECK(count > 5 && tokens[0] == TOKEN('<') && tokens[1] == -1);
+
+  OK(gpt2_encode(engine, bytes, 4, 1, tokens, 4, &count));
+  OK(gpt2_decode(engine, tokens, 4, text, 2, &count));
+  CHECK(count == 4 && memcmp(text, "1\0.", 3) == 0);
+  OK(gpt2_decode(engine, tokens, 4, text, sizeof text, &count));
+  CHECK(count == 4 && memcmp(text, bytes, 4) == 0 && text[4] == '\0');
+  tokens[0] = END_OF_TEXT + 1;
+  REFUSED(gpt2_decode(engine, tokens, 1, text, 1, &count), GPT2_ERROR_INVALID_INPUT, "token 300");
+}
+
+static int32_t read_file(void* file, uint64_t offset, void* into, size_t size) {
+  return fseek(file, (long)offset, SEEK_SET) == 0 && fread(into, 1, size, file) == size;
+}
+
+static void a_model_opens_from_memory_and_from_callbacks(gpt2_engine* engine) {
+  const char* const names[] = {"config.json", "vocab.json", "merges.txt", "model.safetensors"};
+  const gpt2_request request = request_for("a");
+  const Completion expected = generate(engine, &request);
+  char config[4096];
+  gpt2_file files[4];
+  int i;
+  for (i = 0; i < 4; ++i) {
+    FILE* file = open_in(tiny_folder, names[i]);
+    fseek(file, 0, SEEK_END);
+    files[i] = (gpt2_file){names[i], (uint64_t)ftell(file), NULL, read_file, file};
+  }
+  CHECK(files[0].size <= sizeof config && read_file(files[0].user_data, 0, config, files[0].size));
+  files[0].bytes = config;
+  REFUSED(gpt2_open_files(files, 4, NULL, &engine), GPT2_ERROR_INVALID_INPUT, "config.json");
+  files[0].read = NULL;
+  files[1].size += 1;
+  REFUSED(gpt2_open_files(files, 4, NULL, &engine), GPT2_ERROR_BAD_MODEL, "callback failed");
+  files[1].size -= 1;
+  OK(gpt2_open_files(files, 4, NULL, &engine));
+  for (i = 0; i < 4; ++i) fclose(files[i].user_data);
+  CHECK(gives(engine, &request, expected.text));
+  gpt2_close(engine);
+}
+
+typedef struct {
+  double done, limit;
+  int warnings;
+} Host;
+
+static void on_log(void* host, int32_t level, const char* message) {
+  ((Host*)host)->warnings += level == GPT2_LOG_WARNING && strstr(message, "space") != NULL;
+}
+
+static int32_t on_progress(void* host, double done) {
+  ((Host*)host)->done = done;
+  return done <= ((Host*)host)->limit;
+}
+
+static void callbacks_get_their_user_data(gpt2_engine* engine) {
+  const gpt2_request request = request_for("a trailing ");
+  Host host = {0, -1, 0};
+  gpt2_options options = default_options();
+  options.user_data = &host;
+  options.on_log = on_log;
+  options.on_progress = on_progress;
+  REFUSED(gpt2_open(tiny_folder, &options, &engine), GPT2_ERROR_CANCELLED, "cancelled");
+  host.limit = 1;
+  OK(gpt2_open(tiny_folder, &options, &engine));
+  options = default_options();
+  OK(gpt2_submit(engine, &request, NULL));
+  CHECK(host.done == 1 && host.warnings == 1);
+  gpt2_close(engine);
+}
+
+static void run(const char* name, void (*test)(gpt2_engine*)) {
+  gpt2_engine* engine;
+  puts(name);
+  OK(gpt2_open(tiny_folder, NULL, &engine));
+  test(engine);
+  gpt2_close(engine);
+}
+
+#define RUN(test) run(#test, test)
+
+int main(int argc, char** argv) {
+  CHECK(argc == 3);
+  tiny_folder = argv[1];
+  fixture_folder = argv[2];
+  CHECK(strcmp(gpt2_version(), GPT2_PROJECT_VERSION) == 0);
+  RUN(controls_steer_the_text);
+  RUN(events_describe_the_prompt);
+  RUN(the_reported_seed_replays_the_text);
+  RUN(a_wrong_field_is_refused_by_name);
+  RUN(null_is_refused_or_ignored);
+  RUN(an_older_struct_gets_the_defaults_for_what_it_lacks);
+  RUN(a_newer_struct_works_until_it_sets_what_the_library_lacks);
+  RUN(a_cancel_ends_each_sample);
+  RUN(an_error_in_a_step_comes_as_an_event);
+  RUN(scores_are_those_of_transformers);
+  RUN(a_scored_text_has_words);
+  RUN(tokens_and_text_never_overrun_their_buffers);
+  RUN(a_model_opens_from_memory_and_from_callbacks);
+  RUN(callbacks_get_their_user_data);
+  return 0;
+}

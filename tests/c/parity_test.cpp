@@ -1,0 +1,100 @@
+// What a C program cannot check: the C API beside the C++ one, and its use of the heap.
+#include <array>
+#include <memory>
+
+#include "gpt2/gpt2.h"
+#include "support/engines.hpp"
+#include "support/heap.hpp"
+#include "support/test.hpp"
+
+namespace gpt2::test {
+namespace {
+
+std::unique_ptr<gpt2_engine, void (*)(gpt2_engine*)> open_in_c(const ModelFolder& folder) {
+  gpt2_options options;
+  gpt2_init_options(&options, sizeof options);
+  gpt2_engine* engine = nullptr;
+  const std::u8string path = folder.path().u8string();
+  REQUIRE(gpt2_open(reinterpret_cast<const char*>(path.c_str()), &options, &engine) == nullptr);
+  return {engine, gpt2_close};
+}
+
+TEST_CASE("the C API's defaults give the C++ API's text, and its steps allocate nothing") {
+  const ModelFolder folder;
+  const bool end_at_sentence = GENERATE(false, true);
+  // A full stop, then a line's end.
+  const std::array<gpt2_token_bias, 2> biases = {{{13, 4}, {198, 4}}};
+  Engine engine = open(folder.path());
+  const Completion expected = generate(engine, {.prompt = "a",
+                                                .seed = 7,
+                                                .logit_bias = {{13, 4}, {198, 4}},
+                                                .end_at_sentence = end_at_sentence});
+  REQUIRE(expected.last.finish == (end_at_sentence ? Finish::stop : Finish::length));
+
+  const auto c_engine = open_in_c(folder);
+  gpt2_request request;
+  gpt2_init_request(&request, sizeof request);
+  request.prompt = "a";
+  request.seed = 7;
+  request.logit_bias = biases.data();
+  request.logit_bias_count = biases.size();
+  request.end_at_sentence = end_at_sentence;
+  REQUIRE(gpt2_submit(c_engine.get(), &request, nullptr) == nullptr);
+
+  std::string text;
+  text.reserve(4096);
+  const HeapWatch watch;
+  while (gpt2_idle(c_engine.get()) == 0) {
+    gpt2_step(c_engine.get(), 100);
+    while (const gpt2_event* event = gpt2_next_event(c_engine.get())) {
+      text.append(event->text, event->text_size);
+    }
+  }
+  const std::int64_t allocations = HeapWatch::allocations();
+  CHECK(allocations == 0);
+  CHECK(text == expected.text);
+}
+
+TEST_CASE("the C API corrects for word boundaries as the C++ API does") {
+  const ModelFolder folder;
+  const auto expected =
+      open(folder.path()).score({.text = "a b c", .words = true, .word_boundary_correction = true});
+  REQUIRE(expected);
+
+  const auto engine = open_in_c(folder);
+  gpt2_score_request request;
+  gpt2_init_score_request(&request, sizeof request);
+  request.text = "a b c";
+  request.words = request.word_boundary_correction = 1;
+  REQUIRE(gpt2_submit_score(engine.get(), &request, nullptr) == nullptr);
+  gpt2_step_until_event(engine.get());
+  CHECK(gpt2_next_event(engine.get())->scores->words[1].surprisal_bits ==
+        expected->words[1].surprisal_bits);
+}
+
+TEST_CASE("each allocation on the way to a C error may fail, and an error still comes back") {
+  const ModelFolder folder;
+  const auto engine = open_in_c(folder);
+  gpt2_request request;
+  gpt2_init_request(&request, sizeof request);
+  request.prompt = "a prompt that is too long for a short string";
+  request.top_k = -1;
+
+  for (std::int64_t failing = 0;; ++failing) {
+    std::optional<HeapWatch> watch(std::in_place, failing);
+    gpt2_error* error = gpt2_submit(engine.get(), &request, nullptr);
+    const int code = error != nullptr ? error->code : 0;
+    gpt2_free_error(error);
+    watch.reset();
+    CAPTURE(failing);
+    REQUIRE(HeapWatch::held_bytes() == 0);
+    if (HeapWatch::allocations() <= failing) {
+      REQUIRE((failing > 3 && code == GPT2_ERROR_INVALID_INPUT));
+      break;
+    }
+    REQUIRE(code == GPT2_ERROR_OUT_OF_MEMORY);
+  }
+}
+
+}  // namespace
+}  // namespace gpt2::test
