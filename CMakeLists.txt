@@ -6,11 +6,14 @@ option(GPT2_BUILD_PROGRAMS "Build generate, score and the other programs" ${PROJ
 option(GPT2_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GPT2_DOWNLOADS "Let the programs download models, which takes libcurl and OpenSSL" ON)
 option(GPT2_SENTENCEPIECE "Read spiece.model, if SentencePiece is installed" ON)
+option(GPT2_SHARED_SENTENCEPIECE "The shared library too, which then depends on it" OFF)
 option(GPT2_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+# For our own folders, where a host has chosen no build type.
+add_compile_options($<$<CONFIG:>:-O2>)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")

@@ -4,6 +4,11 @@ include(FetchContent)
 
 function(gpt2_fetch name repository tag)
   message(STATUS "libgpt2: ${name} is not installed, so fetching ${tag}")
+  # What is fetched becomes part of our libraries, and is not installed by itself.
+  set(BUILD_SHARED_LIBS OFF)
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  set(UTF8PROC_INSTALL OFF)
   FetchContent_Declare(${name} GIT_REPOSITORY ${repository} GIT_TAG ${tag} GIT_SHALLOW ON ${ARGN})
   FetchContent_MakeAvailable(${name})
   set(${name}_SOURCE_DIR "${${name}_SOURCE_DIR}" PARENT_SCOPE)
@@ -15,15 +20,21 @@ find_package(spdlog 1.9 QUIET)
 if(NOT TARGET spdlog::spdlog)
   gpt2_fetch(spdlog https://github.com/gabime/spdlog.git v1.15.3)
 endif()
+# lib/base/log.cpp and formatter.cpp compile what we use of it, and nothing is linked.
+add_library(gpt2_spdlog_headers INTERFACE IMPORTED)
+target_include_directories(gpt2_spdlog_headers INTERFACE
+  "$<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>")
+target_compile_definitions(gpt2_spdlog_headers INTERFACE
+  "$<FILTER:$<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_COMPILE_DEFINITIONS>,EXCLUDE,_SHARED>")
 
 find_package(nlohmann_json 3.10 QUIET)
 if(NOT TARGET nlohmann_json::nlohmann_json)
   gpt2_fetch(nlohmann_json https://github.com/nlohmann/json.git v3.11.3)
 endif()
 
-# Debian ships no CMake package for utf8proc.
+# Debian ships no CMake package for utf8proc. Its archive comes first, so that a host needs none.
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h)
-find_library(UTF8PROC_LIBRARY utf8proc)
+find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc)
 if(UTF8PROC_INCLUDE_DIR AND UTF8PROC_LIBRARY)
   add_library(gpt2_utf8proc UNKNOWN IMPORTED)
   set_target_properties(gpt2_utf8proc PROPERTIES

@@ -1,11 +1,13 @@
-add_library(gpt2)
-add_library(gpt2::gpt2 ALIAS gpt2)
+add_library(gpt2 STATIC)
+add_library(gpt2::static ALIAS gpt2)
 gpt2_compile_options(gpt2)
+# A game that adds us as a folder may have turned these off for all of its code.
+target_compile_options(gpt2 PRIVATE "$<IF:$<BOOL:${MSVC}>,/EHsc;/GR,-fexceptions;-frtti>")
 target_include_directories(gpt2
-  PUBLIC "${PROJECT_SOURCE_DIR}/include"
+  PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
   PRIVATE "${PROJECT_SOURCE_DIR}/lib" "${PROJECT_SOURCE_DIR}")
 target_link_libraries(gpt2
-  PRIVATE Threads::Threads spdlog::spdlog nlohmann_json::nlohmann_json gpt2_utf8proc
+  PRIVATE Threads::Threads gpt2_spdlog_headers nlohmann_json::nlohmann_json gpt2_utf8proc
     ${CMAKE_DL_LIBS})
 
 add_subdirectory(base)
@@ -17,3 +19,11 @@ add_subdirectory(cuda)
 add_subdirectory(convert)
 add_subdirectory(engine)
 add_subdirectory(c)
+
+include("${PROJECT_SOURCE_DIR}/cmake/SharedLibrary.cmake")
+# Our own tests reach inside the library, so for them it is always the archive.
+if(BUILD_SHARED_LIBS AND NOT PROJECT_IS_TOP_LEVEL)
+  add_library(gpt2::gpt2 ALIAS gpt2_shared)
+else()
+  add_library(gpt2::gpt2 ALIAS gpt2)
+endif()

@@ -1,4 +1,10 @@
 target_sources(gpt2 PRIVATE
-  arena.cpp atomic_file.cpp crc32c.cpp cursor.cpp failure.cpp files.cpp float_mode.cpp
+  arena.cpp atomic_file.cpp crc32c.cpp cursor.cpp failure.cpp files.cpp float_mode.cpp formatter.cpp
   host_files.cpp impostor.cpp json.cpp log.cpp pickle.cpp processor.cpp units.cpp
   ${GPT2_SYSTEM}/disk.cpp ${GPT2_SYSTEM}/machine.cpp ${GPT2_SYSTEM}/shared_library.cpp)
+
+# Messages are rare, and fmt inlined into itself is large.
+if(NOT MSVC)
+  set_source_files_properties(formatter.cpp TARGET_DIRECTORY gpt2
+    PROPERTIES COMPILE_OPTIONS "-O1;-fno-inline")
+endif()

@@ -1,3 +1,10 @@
+// spdlog is compiled into this file, so that a host needs none. Its namespace is renamed because a
+// host may well have one, of another version.
+#undef SPDLOG_COMPILED_LIB
+#undef FMT_HEADER_ONLY
+#define FMT_HEADER_ONLY
+#define spdlog gpt2_spdlog  // NOLINT(readability-identifier-naming)
+
 #include "base/log.hpp"
 
 #include <spdlog/logger.h>
@@ -29,10 +36,14 @@ class CallbackSink final : public spdlog::sinks::sink {
 
 }  // namespace
 
+class Log::Logger final : public spdlog::logger {
+ public:
+  using logger::logger;
+};
+
 Log::Log(Callback callback) {
   if (!callback) return;
-  logger_ =
-      std::make_shared<spdlog::logger>("gpt2", std::make_shared<CallbackSink>(std::move(callback)));
+  logger_ = std::make_shared<Logger>("gpt2", std::make_shared<CallbackSink>(std::move(callback)));
   logger_->set_level(spdlog::level::debug);
   // If the callback throws, spdlog's own handler would print.
   logger_->set_error_handler([](const std::string& /*reason*/) {});

@@ -9,10 +9,6 @@
 
 #include "gpt2/options.hpp"
 
-namespace spdlog {
-class logger;
-}
-
 namespace gpt2 {
 
 /// One engine's log. It is in no registry and has no sink but the host's callback.
@@ -26,9 +22,11 @@ class Log {
   }
 
  private:
+  class Logger;
+
   void write(LogLevel level, std::string_view message) const;
 
-  std::shared_ptr<spdlog::logger> logger_;
+  std::shared_ptr<Logger> logger_;
 };
 
 }  // namespace gpt2

@@ -9,7 +9,8 @@ std::unique_ptr<Codec> load_sentencepiece(const Source& file, const PieceCensus&
                                           const std::function<void(Lexicon&)>& /*read_settings*/) {
   fail(ErrorCode::bad_model,
        "{} is a SentencePiece vocabulary, and this build of libgpt2 has no SentencePiece; install "
-       "it (libsentencepiece-dev on Debian) and build again",
+       "it (libsentencepiece-dev on Debian) and build again, with -DGPT2_SHARED_SENTENCEPIECE=ON "
+       "for the shared library",
        file.name());
 }
 

@@ -1,0 +1,60 @@
+# gpt2::shared: the static library's objects as one file, which exports the public API alone.
+
+set_target_properties(gpt2 PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+# Else position-independent code keeps gcc from inlining our own functions.
+target_compile_options(gpt2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+
+# Code that sees no weight, token or logit is built to be small.
+get_target_property(cold gpt2 SOURCES)
+list(FILTER cold INCLUDE REGEX "/lib/((base|c|checkpoint|convert|model)/[a-z_]+|\
+cuda/(cards|causes|nvml)|engine/(diagnose|engine|open|planner))\\.cpp$")
+list(FILTER cold EXCLUDE REGEX "/(crc32c|formatter|json|parts|quantized|tensor|weights)\\.cpp$")
+set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+
+# The archive supplies what is not among its own objects: the kernels, and its dependencies.
+add_library(gpt2_shared SHARED EXCLUDE_FROM_ALL)
+add_library(gpt2::shared ALIAS gpt2_shared)
+target_compile_features(gpt2_shared PUBLIC cxx_std_20)
+target_compile_options(gpt2_shared PRIVATE $<TARGET_PROPERTY:gpt2,COMPILE_OPTIONS>)
+target_include_directories(gpt2_shared
+  PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" PRIVATE "${PROJECT_SOURCE_DIR}/lib")
+target_link_libraries(gpt2_shared PRIVATE "$<BUILD_INTERFACE:gpt2;gpt2_spdlog_headers>")
+set_target_properties(gpt2_shared PROPERTIES
+  OUTPUT_NAME gpt2 VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX)
+
+if(TARGET gpt2_sentencepiece AND NOT GPT2_SHARED_SENTENCEPIECE)
+  target_sources(gpt2_shared PRIVATE text/sentencepiece_absent.cpp
+    "$<FILTER:$<TARGET_OBJECTS:gpt2>,EXCLUDE,/sentencepiece\\.>")
+else()
+  target_sources(gpt2_shared PRIVATE $<TARGET_OBJECTS:gpt2>)
+endif()
+
+# The C API, and the classes and functions that include/gpt2/*.hpp declare, as they are mangled.
+set(exports "gpt2_*")
+foreach(name Engine Stream Tokenizer convert converted_precision diagnose plan)
+  string(LENGTH ${name} length)
+  list(APPEND exports "_ZN4gpt2${length}${name}*" "_ZNK4gpt2${length}${name}*")
+endforeach()
+
+set(export_list "${CMAKE_CURRENT_BINARY_DIR}/exports")
+if(MSVC)
+  # Its linker takes no patterns, so the DLL has the C API alone.
+  set(header "${PROJECT_SOURCE_DIR}/include/gpt2/gpt2.h")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${header}")
+  file(READ "${header}" declarations)
+  string(REGEX MATCHALL " gpt2_[a-z_]+\\(" lines "${declarations}")
+  string(REPLACE "(" "" lines "EXPORTS;${lines}")
+  set(flags "/DEF:${export_list}")
+  set_target_properties(gpt2_shared PROPERTIES ARCHIVE_OUTPUT_NAME gpt2_shared)
+elseif(APPLE)
+  list(TRANSFORM exports PREPEND _ OUTPUT_VARIABLE lines)
+  set(flags "LINKER:-exported_symbols_list,${export_list},-dead_strip,-dead_strip_dylibs")
+else()
+  list(JOIN exports "\; " patterns)
+  set(lines "{ global: ${patterns}\; local: *\; }\;")
+  set(flags "LINKER:--version-script=${export_list},--gc-sections,--as-needed")
+endif()
+list(JOIN lines "\n" lines)
+file(CONFIGURE OUTPUT "${export_list}" CONTENT "${lines}\n")
+target_link_options(gpt2_shared PRIVATE "${flags}")
+set_property(TARGET gpt2_shared APPEND PROPERTY LINK_DEPENDS "${export_list}")
