@@ -22,6 +22,8 @@ tests     <eigen3/Eigen/Core>                              libeigen3-dev        
 tests     boost_context                                    libboost-context-dev  -
 tests     python3                                          python3               python
 tests     gnu_parallel                                     parallel              parallel
+package   git                                              git                   -
+package   pkg-config                                       pkg-config            pkgconf
 clang     clang++                                          clang                 -
 fuzz      libfuzzer                                        libclang-rt-dev       llvm
 arm       aarch64-linux-gnu-g++                            g++-aarch64-linux-gnu -

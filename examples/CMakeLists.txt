@@ -12,6 +12,7 @@ add_library(gpt2_cli STATIC
   common/json.cpp
   common/memory_size.cpp
   common/model_flags.cpp
+  common/models_dir.cpp
   common/npy_file.cpp
   common/open_engine.cpp
   common/ordered_output.cpp
@@ -33,7 +34,7 @@ add_library(gpt2_cli STATIC
 gpt2_compile_options(gpt2_cli)
 target_include_directories(gpt2_cli PUBLIC .)
 target_link_libraries(gpt2_cli
-  PUBLIC gpt2::gpt2 nlohmann_json::nlohmann_json Threads::Threads
+  PUBLIC gpt2::static nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE CLI11::CLI11)
 if(GPT2_DOWNLOADS)
   target_sources(gpt2_cli PRIVATE common/hub/checksum.cpp common/hub/download.cpp
@@ -67,4 +68,8 @@ else()
   target_link_libraries(bench PRIVATE Threads::Threads)
   # A limit is the machine's, whatever the build type.
   set_source_files_properties(bench/machine.cpp bench/probes.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()
+
+if(GPT2_INSTALL)
+  include("${PROJECT_SOURCE_DIR}/cmake/InstallPrograms.cmake")
 endif()

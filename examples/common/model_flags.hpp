@@ -7,6 +7,7 @@
 
 #include "common/command_line.hpp"
 #include "common/memory_size.hpp"
+#include "common/models_dir.hpp"
 #include "gpt2/engine.hpp"
 
 namespace cli {
@@ -16,7 +17,7 @@ struct ModelFlags {
   gpt2::Tokenizer open_tokenizer() const;
 
   std::string name = "gpt2";
-  std::string models_dir = "models";
+  std::string models_dir = default_models_dir();
   std::optional<std::string> tokenizer = {};
 };
 

@@ -10,7 +10,7 @@ import time
 import unittest
 from dataclasses import replace
 
-from harness import PATIENCE_SECONDS, Outcome, ProgramTest, tiny_model
+from harness import BIN, PATIENCE_SECONDS, Outcome, ProgramTest, tiny_model
 from mock_hub import Hub, Reply, Request
 
 WEIGHTS = "model.safetensors"
@@ -63,6 +63,18 @@ class Download(ProgramTest):
         self.assertEqual(self.hub.front.requests, [])
         self.model = tiny_model()
         self.assertEqual(self.generate().stdout, first.stdout)
+
+    @unittest.skipUnless((BIN / "gpt2-generate").exists(), "GPT2_INSTALL is off")
+    def test_an_installed_program_downloads_into_the_users_cache(self) -> None:
+        for cache, variables in (
+            (self.folder / ".cache", {}),
+            (self.folder / "other", {"XDG_CACHE_HOME": str(self.folder / "other")}),
+        ):
+            self.env.update(variables)
+            self.call("gpt2-generate", *SAMPLE)
+            self.target = cache / "libgpt2" / "models" / self.model
+            self.assertEqual(self.on_disk(), self.files)
+        self.assertFalse((self.folder / "models").exists())
 
     def test_tokenize_fetches_the_vocabulary_and_the_rest_comes_from_the_same_commit(self) -> None:
         self.call("tokenize", "--text", "Hi")
