@@ -24,6 +24,7 @@ tests     python3                                          python3              
 tests     gnu_parallel                                     parallel              parallel
 package   git                                              git                   -
 package   pkg-config                                       pkg-config            pkgconf
+package   mcs                                              mono-mcs              mono
 clang     clang++                                          clang                 -
 fuzz      libfuzzer                                        libclang-rt-dev       llvm
 arm       aarch64-linux-gnu-g++                            g++-aarch64-linux-gnu -

@@ -3,7 +3,7 @@
 # usage: run.sh BUILD GPT2_124M [PART...]
 # All parts but git use the libraries that are in BUILD.
 set -euo pipefail
-all_parts=(headers cmake pkg_config programs git)
+all_parts=(headers cmake pkg_config programs samples git)
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 build=$(cd "$1" && pwd)
@@ -99,6 +99,25 @@ check_programs() {
   ln -s "$prefix/bin/gpt2-generate" "$build/bin/make_model" bin
   GPT2_BIN=bin PYTHONPATH=$root/tests/examples quietly python3 -B -m unittest \
     test_download.Download.test_an_installed_program_downloads_into_the_users_cache
+}
+
+# check_sample COMMAND...
+check_sample() {
+  local -x LC_ALL=C.UTF-8
+  local text="«Привет», said the café's owner," expected
+  expected=$("$prefix/bin/gpt2-generate" --model "$model" --prompt "$text" --max-tokens 40 --seed 7 \
+    --device cpu --quiet)
+  prints "${expected#"$text"}" "$@" модель "$text"
+  if "$@" нигде "$text" 2>log || ! grep -q '^error: .*нигде' log; then
+    die "$* did not report a missing model"
+  fi
+}
+
+check_samples() {
+  ln -s "$model" модель
+  mcs -warnaserror "$root/examples/csharp/Talk.cs" -out:Talk.exe
+  check_sample env "LD_LIBRARY_PATH=$libdir" mono Talk.exe
+  check_sample python3 "$root/examples/python/talk.py" "$libdir/libgpt2.so"
 }
 
 check_git() {
