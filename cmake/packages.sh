@@ -22,6 +22,8 @@ tests     <eigen3/Eigen/Core>                              libeigen3-dev        
 tests     boost_context                                    libboost-context-dev  -
 tests     python3                                          python3               python
 tests     gnu_parallel                                     parallel              parallel
+game      <SDL2/SDL_test_font.h>                           libsdl2-dev           sdl2
+game      python3                                          python3               python
 package   git                                              git                   -
 package   pkg-config                                       pkg-config            pkgconf
 package   mcs                                              mono-mcs              mono

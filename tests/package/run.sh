@@ -3,7 +3,7 @@
 # usage: run.sh BUILD GPT2_124M [PART...]
 # All parts but git use the libraries that are in BUILD.
 set -euo pipefail
-all_parts=(headers cmake pkg_config programs samples git)
+all_parts=(headers cmake pkg_config programs samples game git)
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 build=$(cd "$1" && pwd)
@@ -120,6 +120,15 @@ check_samples() {
   check_sample python3 "$root/examples/python/talk.py" "$libdir/libgpt2.so"
 }
 
+check_game() {
+  local status=0
+  "$build/bin/game" "$model" --headless 10 >report
+  [[ $(grep ' tokens a second' report | grep -cv ' 0\.0 ') == 4 ]] || die "not all spoke: $(<report)"
+  # SDL takes the signal as the player's wish to quit.
+  SDL_VIDEODRIVER=dummy timeout --preserve-status 15 "$build/bin/game" "$model" >report || status=$?
+  if [[ $status != 0 ]] || ! grep -q ' frames in ' report; then die "the game did not draw and quit"; fi
+}
+
 check_git() {
   # The working tree as it is, committed or not.
   local git=(git --git-dir="$work/libgpt2.git" --work-tree="$root") flags
@@ -149,7 +158,7 @@ for part in "$@"; do
   [[ " ${all_parts[*]} " == *" $part "* ]] || die "the parts are ${all_parts[*]}"
 done
 for part in "$@"; do
-  [[ $part == git || -d $prefix ]] || install_and_move
+  [[ $part == git || $part == game || -d $prefix ]] || install_and_move
   "check_$part"
   echo "package: $part passed"
 done

@@ -1,0 +1,10 @@
+# SDL2's test library has a built-in font, so the game needs no assets.
+find_package(SDL2 QUIET CONFIG)
+if(NOT TARGET SDL2::SDL2test)
+  return()
+endif()
+
+add_executable(game main.cpp scene.cpp)
+gpt2_compile_options(game)
+target_compile_definitions(game PRIVATE SDL_MAIN_HANDLED)
+target_link_libraries(game PRIVATE gpt2::static SDL2::SDL2test SDL2::SDL2)

@@ -1,0 +1,40 @@
+// The window. Nothing here calls libgpt2.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "village.hpp"
+
+struct SDL_Renderer;
+struct SDL_Window;
+
+class Scene {
+ public:
+  explicit Scene(std::uint64_t budget_bytes);
+  Scene(const Scene&) = delete;
+  Scene& operator=(const Scene&) = delete;
+  ~Scene();
+
+  /// Empty if the window opened.
+  const std::string& error() const { return error_; }
+  /// False once the player has quit.
+  bool is_open();
+  void draw(std::span<const Character> cast, std::span<const Frame> frames);
+
+ private:
+  void box(int x, int y, int width, int height, std::uint32_t colour);
+  void text(int x, int y, const std::string& line, std::uint32_t colour);
+  void draw_village();
+  void draw_character(const Character& character, int left, int frame);
+  void draw_graphs(std::span<const Frame> frames);
+
+  SDL_Window* window_ = nullptr;
+  SDL_Renderer* renderer_ = nullptr;
+  std::string error_;
+  int budget_mib_;
+  int frames_drawn_ = 0;
+  std::vector<int> resident_mib_;
+};
