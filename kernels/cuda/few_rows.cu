@@ -83,8 +83,13 @@ class Tile {
   float sums_[Rows][Outputs] = {};
 };
 
+/// Blocks that share a multiprocessor's registers. Left to choose, ptxas spills to fit one more.
 template <Format F, int Rows, int Outputs>
-__global__ void __launch_bounds__(block_threads) multiply_kernel(const Linear stage) {
+constexpr int resident_blocks = Rows > 2 ? 1 : (Outputs > 1 || F == Format::f32 ? 2 : 3);
+
+template <Format F, int Rows, int Outputs>
+__global__ void __launch_bounds__(block_threads, (resident_blocks<F, Rows, Outputs>))
+    multiply_kernel(const Linear stage) {
   __shared__ Moments moments[Rows];
   __shared__ Four inputs[Rows][block_threads];
 
