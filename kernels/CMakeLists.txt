@@ -15,15 +15,25 @@ endfunction()
 
 # MSVC refuses to optimise with its run-time checks on. This changes only this folder's flags.
 string(REPLACE /RTC1 "" CMAKE_CXX_FLAGS_DEBUG "${CMAKE_CXX_FLAGS_DEBUG}")
+set(CMAKE_MSVC_RUNTIME_CHECKS "")
+
+set(processor ${CMAKE_SYSTEM_PROCESSOR})
+if(APPLE AND CMAKE_OSX_ARCHITECTURES MATCHES ";")
+  message(FATAL_ERROR "Build libgpt2 for one architecture at a time, and join the results with lipo")
+elseif(APPLE AND CMAKE_OSX_ARCHITECTURES)
+  set(processor ${CMAKE_OSX_ARCHITECTURES})
+endif()
 
 gpt2_add_kernels(portable)
 if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL x64)
   gpt2_add_kernels(avx2 /arch:AVX2)
+  gpt2_add_kernels(avx_vnni /arch:AVX2 $<$<CXX_COMPILER_ID:Clang>:-mavxvnni>)
   gpt2_add_kernels(avx512 /arch:AVX512 $<$<CXX_COMPILER_ID:Clang>:-mavx512vnni>)
-elseif(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+elseif(NOT MSVC AND processor MATCHES "^(x86_64|AMD64|amd64)$")
   gpt2_add_kernels(avx2 -mavx2 -mfma -mf16c)
+  gpt2_add_kernels(avx_vnni -mavx2 -mavxvnni -mfma -mf16c)
   gpt2_add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c)
-elseif(NOT WIN32 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+elseif(NOT WIN32 AND processor MATCHES "^(aarch64|arm64)$")
   gpt2_add_kernels(neon -march=armv8.2-a+dotprod)
 endif()
 

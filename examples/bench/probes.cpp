@@ -77,6 +77,22 @@ using Ints16 [[gnu::vector_size(64)]] = std::int32_t;
   return operations(32);
 }
 
+[[gnu::target("avx2,avxvnni")]] double multiply_int8_avx_vnni() {
+  Ints8 sums[chains] = {};
+  __m256i input = _mm256_set1_epi8(1);
+  for (int pass = 0; pass < passes; ++pass) {
+#pragma GCC unroll 12
+    for (Ints8& sum : sums) {
+      asm volatile("" : "+x"(input));
+      sum = reinterpret_cast<Ints8>(
+          _mm256_dpbusd_avx_epi32(reinterpret_cast<__m256i>(sum), input, input));
+    }
+  }
+#pragma GCC unroll 12
+  for (const Ints8 sum : sums) asm volatile("" : : "x"(sum));
+  return operations(32);
+}
+
 [[gnu::target("avx512f")]] double multiply_f32_avx512() {
   __m512 sums[chains] = {};
   __m512 input = _mm512_setzero_ps();
@@ -112,6 +128,7 @@ using Ints16 [[gnu::vector_size(64)]] = std::int32_t;
 constexpr std::array all_probes = {
     portable,
     Probes{"cpu (avx2)", multiply_f32_avx2, multiply_int8_avx2},
+    Probes{"cpu (avx_vnni)", multiply_f32_avx2, multiply_int8_avx_vnni},
     Probes{"cpu (avx512)", multiply_f32_avx512, multiply_int8_avx512},
 };
 #else

@@ -150,6 +150,9 @@ extern const Kernels table;
 namespace avx2 {
 extern const Kernels table;
 }
+namespace avx_vnni {
+extern const Kernels table;
+}
 namespace avx512 {
 extern const Kernels table;
 }

@@ -26,17 +26,17 @@ struct Leaf {
 };
 
 #ifdef _MSC_VER
-Leaf cpuid(int number) {
+Leaf cpuid(int number, int part = 0) {
   std::array<int, 4> words{};
-  __cpuidex(words.data(), number, 0);
+  __cpuidex(words.data(), number, part);
   return std::bit_cast<Leaf>(words);
 }
 
 std::uint32_t saved_registers() { return static_cast<std::uint32_t>(_xgetbv(0)); }
 #else
-Leaf cpuid(int number) {
+Leaf cpuid(int number, int part = 0) {
   Leaf leaf{};
-  __cpuid_count(number, 0, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
+  __cpuid_count(number, part, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
   return leaf;
 }
 
@@ -55,6 +55,7 @@ bool has(std::uint32_t word) {
 Processor detect() {
   const Leaf basic = cpuid(1);
   const Leaf extended = cpuid(0).eax >= 7 ? cpuid(7) : Leaf{};
+  const Leaf newer = extended.eax >= 1 ? cpuid(7, 1) : Leaf{};
   const std::uint32_t saved = has<27>(basic.ecx) ? saved_registers() : 0;  // OSXSAVE
   const bool avx2 = has<1, 2>(saved) &&                                    // XMM, YMM
                     has<12, 28, 29>(basic.ecx) &&                          // FMA, AVX, F16C
@@ -62,7 +63,10 @@ Processor detect() {
   const bool avx512 = has<5, 6, 7>(saved) &&                               // masks, ZMM
                       has<16, 17, 30, 31>(extended.ebx) &&                 // F, DQ, BW, VL
                       has<11>(extended.ecx);                               // VNNI
-  return {.crc32 = has<20>(basic.ecx), .avx2 = avx2, .avx512_vnni = avx2 && avx512};
+  return {.crc32 = has<20>(basic.ecx),
+          .avx2 = avx2,
+          .avx_vnni = avx2 && has<4>(newer.eax),
+          .avx512_vnni = avx2 && avx512};
 }
 
 #elif defined(GPT2_ARM_64) && defined(__APPLE__)

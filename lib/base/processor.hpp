@@ -14,6 +14,7 @@ namespace gpt2 {
 struct Processor {
   bool crc32 = false;        ///< x86's, from SSE 4.2.
   bool avx2 = false;         ///< With FMA and F16C.
+  bool avx_vnni = false;     ///< With AVX2.
   bool avx512_vnni = false;  ///< With AVX2, and AVX-512 F, BW, DQ and VL.
   bool dot_product = false;  ///< Arm's SDOT.
 };

@@ -1,10 +1,15 @@
 
+#include "base/processor.hpp"
 #include "base/units.hpp"
 #include "cpu/isa.hpp"
 #include "cpu/packer.hpp"
 #include "kernels/numbers.hpp"
 #include "reference/operations.hpp"
 #include "support/test.hpp"
+
+namespace gpt2::kernels::simde_vnni {
+extern const Kernels table;
+}
 
 namespace gpt2::test {
 namespace {
@@ -13,6 +18,14 @@ using kernels::group_inputs;
 using kernels::Kernels;
 using kernels::Then;
 using reference::widen;
+
+std::vector<const Kernels*> testable_kernels() {
+  std::vector<const Kernels*> all = cpu::usable_kernels();
+#ifdef GPT2_WITH_SIMDE
+  if (processor().avx2) all.push_back(&kernels::simde_vnni::table);
+#endif
+  return all;
+}
 
 /// A packed matrix, with all that it takes to multiply by it.
 class Layer {
@@ -108,7 +121,7 @@ TEST_CASE("a linear layer agrees with the reference, in the same bits on every i
                      reference::Values(rows * outputs, 1));
 
   std::vector<float> first;
-  for (const Kernels* kernels : cpu::usable_kernels()) {
+  for (const Kernels* kernels : testable_kernels()) {
     CAPTURE(kernels->name, precision, inputs, rows);
     Layer layer(*kernels, precision, inputs, weights);
     layer.set_norm(gain, shift);
@@ -122,12 +135,22 @@ TEST_CASE("a linear layer agrees with the reference, in the same bits on every i
   }
 }
 
+TEST_CASE("the AVX-VNNI kernels are among those that are tested") {
+  const auto is_vnni = [](const Kernels* each) { return std::string(each->name) == "avx_vnni"; };
+  const std::vector<const Kernels*> all = testable_kernels();
+#ifndef GPT2_WITH_SIMDE
+  if (!processor().avx_vnni) skip("AVX-VNNI: the processor lacks it, and the build lacks SIMDe");
+#endif
+  if (!processor().avx2) skip("AVX-VNNI: SIMDe stands in for it only beside AVX2");
+  CHECK(std::any_of(all.begin(), all.end(), is_vnni));
+}
+
 TEST_CASE("an embedding comes back out of its packed matrix") {
   const auto precision = GENERATE(Precision::int8, Precision::f16, Precision::f32);
   const auto weights = random_floats(150 * 21, 1);
   const std::vector<int> exact =
       precision == Precision::int8 ? std::vector{140, 3} : std::vector<int>{};
-  for (const Kernels* kernels : cpu::usable_kernels()) {
+  for (const Kernels* kernels : testable_kernels()) {
     CHECK(relative_error(Layer(*kernels, precision, 150, weights, exact).unpacked(),
                          reference::transpose(widen(weights), 21)) < tolerance(precision));
   }
@@ -140,7 +163,7 @@ TEST_CASE("an outlier in an exact column does not spoil an int8 product") {
   std::fill_n(&weights[150 * 64], 64, 0x1p-10F);
   const std::vector<float> bias(64);
   const auto expected = reference::linear(widen(x), widen(weights), widen(bias));
-  for (const Kernels* kernels : cpu::usable_kernels()) {
+  for (const Kernels* kernels : testable_kernels()) {
     CHECK(relative_error(Layer(*kernels, Precision::int8, 200, weights).apply(x, bias), expected) >
           0.1);
     CHECK(relative_error(Layer(*kernels, Precision::int8, 200, weights, {150}).apply(x, bias),
@@ -156,7 +179,7 @@ TEST_CASE("the largest int8 weights and inputs do not saturate") {
   weights[place] = 1;
   std::vector<float> x(group_inputs);
   x[place] = sign;
-  for (const Kernels* kernels : cpu::usable_kernels()) {
+  for (const Kernels* kernels : testable_kernels()) {
     const auto product = Layer(*kernels, Precision::int8, group_inputs, weights).apply(x, {0});
     CHECK(product[0] == Catch::Approx(sign).epsilon(0.01));
   }
@@ -173,7 +196,7 @@ TEST_CASE("activations are as exact as f32 allows, far into their tails") {
                                    Activation{Then::gelu_erf, reference::gelu_exact},
                                    Activation{Then::relu, reference::relu}}) {
     std::vector<float> first;
-    for (const Kernels* kernels : cpu::usable_kernels()) {
+    for (const Kernels* kernels : testable_kernels()) {
       const auto actual =
           Layer(*kernels, Precision::f32, 1, x).apply({1}, std::vector<float>(x.size()), then);
       std::size_t wrong = 0;

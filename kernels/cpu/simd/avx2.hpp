@@ -1,132 +1,17 @@
-// Primitives for AVX2 with FMA and F16C. portable.hpp says what each one means.
+// The int8 dot product of AVX2, in three instructions.
 #pragma once
 
-#include <immintrin.h>
+#include "kernels/cpu/simd/avx.hpp"
 
-#include <cstdint>
-
-namespace gpt2::kernels::avx2 {
+namespace gpt2::kernels::GPT2_ISA {
 
 constexpr const char* isa_name = "avx2";
 constexpr int int8_rate = 70'000;
-constexpr int float_rate = 30'000;
 
-// A vector takes two of the 16 registers. Floats need 3 beside their sums; int8 needs 6.
-constexpr int float_sums = 6;
-constexpr int float_tile_rows = 6;
+// Weights, an input, the ones and two products take 6 registers beside the sums' 8.
 constexpr int int8_sums = 4;
 constexpr int int8_tile_rows = 4;
 
-struct Vec {
-  __m256 low, high;
-};
-struct Ints {
-#if defined(__GNUC__) || defined(__clang__)
-  // As __m256i, a vector of 64-bit lanes, g++ would spill the sums.
-  using Lanes = std::int32_t __attribute__((vector_size(32)));
-  static Lanes add(Lanes a, Lanes b) { return a + b; }
-#else
-  using Lanes = __m256i;
-  static Lanes add(Lanes a, Lanes b) { return _mm256_add_epi32(a, b); }
-#endif
-  Lanes low, high;
-};
-struct Bytes {
-  __m256i low, high;
-};
-struct Mask {
-  __m256 low, high;
-};
-
-inline Vec splat(float value) { return {_mm256_set1_ps(value), _mm256_set1_ps(value)}; }
-inline Vec load(const float* from) { return {_mm256_loadu_ps(from), _mm256_loadu_ps(from + 8)}; }
-inline Vec load(const std::uint16_t* from) {
-  const auto* halves = reinterpret_cast<const __m128i*>(from);
-  return {_mm256_cvtph_ps(_mm_loadu_si128(halves)), _mm256_cvtph_ps(_mm_loadu_si128(halves + 1))};
-}
-inline void store(float* to, Vec a) {
-  _mm256_storeu_ps(to, a.low);
-  _mm256_storeu_ps(to + 8, a.high);
-}
-inline void store(std::uint16_t* to, Vec a) {
-  auto* halves = reinterpret_cast<__m128i*>(to);
-  _mm_storeu_si128(halves, _mm256_cvtps_ph(a.low, _MM_FROUND_TO_NEAREST_INT));
-  _mm_storeu_si128(halves + 1, _mm256_cvtps_ph(a.high, _MM_FROUND_TO_NEAREST_INT));
-}
-inline void store(std::int8_t* to, Vec a) {
-  const __m256i mixed = _mm256_packs_epi32(_mm256_cvtps_epi32(a.low), _mm256_cvtps_epi32(a.high));
-  const __m256i words = _mm256_permute4x64_epi64(mixed, 0xD8);
-  _mm_storeu_si128(
-      reinterpret_cast<__m128i*>(to),
-      _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
-}
-inline void prefetch(const void* address) {
-  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
-}
-
-inline Vec operator+(Vec a, Vec b) {
-  return {_mm256_add_ps(a.low, b.low), _mm256_add_ps(a.high, b.high)};
-}
-inline Vec operator-(Vec a, Vec b) {
-  return {_mm256_sub_ps(a.low, b.low), _mm256_sub_ps(a.high, b.high)};
-}
-inline Vec operator*(Vec a, Vec b) {
-  return {_mm256_mul_ps(a.low, b.low), _mm256_mul_ps(a.high, b.high)};
-}
-inline Vec operator/(Vec a, Vec b) {
-  return {_mm256_div_ps(a.low, b.low), _mm256_div_ps(a.high, b.high)};
-}
-inline Vec fma(Vec a, Vec b, Vec c) {
-  return {_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)};
-}
-inline Vec max(Vec a, Vec b) {
-  return {_mm256_max_ps(a.low, b.low), _mm256_max_ps(a.high, b.high)};
-}
-inline Vec min(Vec a, Vec b) {
-  return {_mm256_min_ps(a.low, b.low), _mm256_min_ps(a.high, b.high)};
-}
-inline Vec abs(Vec a) {
-  const __m256 sign = _mm256_set1_ps(-0.0F);
-  return {_mm256_andnot_ps(sign, a.low), _mm256_andnot_ps(sign, a.high)};
-}
-inline Vec bits_to_exponent(Vec a) {
-  return {_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a.low), 23)),
-          _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a.high), 23))};
-}
-inline float square_root(float a) { return _mm_cvtss_f32(_mm_sqrt_ss(_mm_set_ss(a))); }
-
-inline float first_lane(Vec a) { return _mm256_cvtss_f32(a.low); }
-template <int Distance>
-Vec exchange(Vec a) {
-  if constexpr (Distance == 8) {
-    return {a.high, a.low};
-  } else if constexpr (Distance == 4) {
-    return {_mm256_permute2f128_ps(a.low, a.low, 1), _mm256_permute2f128_ps(a.high, a.high, 1)};
-  } else {
-    constexpr int order = Distance == 1 ? 0xB1 : 0x4E;
-    return {_mm256_permute_ps(a.low, order), _mm256_permute_ps(a.high, order)};
-  }
-}
-
-inline Mask operator<(Vec a, Vec b) {
-  return {_mm256_cmp_ps(a.low, b.low, _CMP_LT_OQ), _mm256_cmp_ps(a.high, b.high, _CMP_LT_OQ)};
-}
-inline bool any(Mask mask) { return _mm256_movemask_ps(_mm256_or_ps(mask.low, mask.high)) != 0; }
-inline Vec select(Mask mask, Vec a, Vec b) {
-  return {_mm256_blendv_ps(b.low, a.low, mask.low), _mm256_blendv_ps(b.high, a.high, mask.high)};
-}
-
-inline Ints start_dots(std::int32_t offset) {
-  const auto half = Ints::Lanes(_mm256_set1_epi32(offset));
-  return {half, half};
-}
-inline Vec to_floats(Ints a) {
-  return {_mm256_cvtepi32_ps(__m256i(a.low)), _mm256_cvtepi32_ps(__m256i(a.high))};
-}
-inline Bytes load_bytes(const std::uint8_t* from) {
-  const auto* halves = reinterpret_cast<const __m256i*>(from);
-  return {_mm256_loadu_si256(halves), _mm256_loadu_si256(halves + 1)};
-}
 inline Ints dot4(Ints sums, Bytes weights, std::int32_t inputs) {
   const auto dot = [inputs](__m256i half) {
     const __m256i pairs = _mm256_maddubs_epi16(half, _mm256_set1_epi32(inputs));
@@ -135,4 +20,4 @@ inline Ints dot4(Ints sums, Bytes weights, std::int32_t inputs) {
   return {Ints::add(sums.low, dot(weights.low)), Ints::add(sums.high, dot(weights.high))};
 }
 
-}  // namespace gpt2::kernels::avx2
+}  // namespace gpt2::kernels::GPT2_ISA
