@@ -1,5 +1,7 @@
 #include "bench/report.hpp"
 
+#include <algorithm>
+#include <array>
 #include <iomanip>
 #include <nlohmann/json.hpp>
 
@@ -10,40 +12,62 @@
 namespace cli {
 namespace {
 
+std::string key_of(Work work) {
+  constexpr std::array keys = {"prompt", "generation", "late_generation", "scoring"};
+  return keys[static_cast<int>(work)];
+}
+
+std::string title_of(Work work, const Measurements& measured) {
+  const std::array titles = {
+      concat("prompt of ", measured.prompt_tokens),
+      concat("generation of ", measured.tokens, ", batch ", measured.plan.batch_size),
+      concat("generation from ", measured.late_position, ", batch 1"),
+      concat("scoring of ", measured.plan.context),
+  };
+  return titles[static_cast<int>(work)];
+}
+
 /// Of the machine's limits, from 0 to 1.
 struct Shares {
-  double prompt_multiply = 0;
-  double generation_read = 0;
-  double generation_multiply = 0;
-  double late_read = 0;
+  double multiply = 0;
+  double read = 0;  ///< Only for generation.
 };
 
 /// Operations count the linear layers alone. A pass reads the weights once, and each request's
 /// keys and values so far.
-Shares shares_of(const Measurements& measured, const Limits& limits) {
+Shares shares_of(Work work, const Measurements& measured) {
+  const Limits& limits = *measured.limits;
   const gpt2::ModelShape& model = measured.plan.model;
+  const double rate = measured.timings.at(work).rate();
   const double width = model.width;
-  const double layer_operations =
-      2 * width * ((4 * width) + (2 * model.inner_width)) * model.layers;
-  const double head_operations = 2 * width * model.vocabulary;
+  const double operations = (2 * width * ((4 * width) + (2 * model.inner_width)) * model.layers) +
+                            (work == Work::prompt ? 0 : 2 * width * model.vocabulary);
   const double multiply_limit = measured.precision == gpt2::Precision::int8
                                     ? limits.int8_operations_per_second
                                     : limits.f32_operations_per_second;
+  Shares shares{.multiply = rate * operations / multiply_limit};
+  if (work == Work::prompt || work == Work::scoring) return shares;
 
+  const int requests = work == Work::late ? 1 : measured.plan.batch_size;
+  const int start = work == Work::late ? measured.late_position : 1;
   const double position_bytes =
       2 * width * model.layers * (measured.precision == gpt2::Precision::f32 ? 4 : 2);
-  const auto read_share = [&](double rate, int requests, int start) {
-    const double token_bytes = (static_cast<double>(measured.plan.weights_bytes) / requests) +
-                               (position_bytes * (start + (measured.tokens / 2.0)));
-    return rate * token_bytes / limits.read_bytes_per_second;
-  };
-  return {
-      .prompt_multiply = measured.prompt_rate * layer_operations / multiply_limit,
-      .generation_read = read_share(measured.generation_rate, measured.plan.batch_size, 1),
-      .generation_multiply =
-          measured.generation_rate * (layer_operations + head_operations) / multiply_limit,
-      .late_read = read_share(measured.late_rate, 1, measured.late_position),
-  };
+  const double token_bytes = (static_cast<double>(measured.plan.weights_bytes) / requests) +
+                             (position_bytes * (start + (measured.tokens / 2.0)));
+  shares.read = rate * token_bytes / limits.read_bytes_per_second;
+  return shares;
+}
+
+/// Each stage's share of the time, and last what the engine did between them.
+std::vector<std::pair<std::string, double>> profile_of(const Timing& timing) {
+  std::vector<std::pair<std::string, double>> profile;
+  double rest = 1;
+  for (const auto& [stage, time] : timing.stages) {
+    profile.emplace_back(stage, std::chrono::duration<double>(time).count() / timing.seconds);
+    rest -= profile.back().second;
+  }
+  profile.emplace_back("sampling and scheduling", rest);
+  return profile;
 }
 
 std::string row(const std::string& name, const std::string& value, const std::string& note = "") {
@@ -51,26 +75,27 @@ std::string row(const std::string& name, const std::string& value, const std::st
                 note.empty() ? "" : "  ", note, '\n');
 }
 
+std::string nearest_limit(const Shares& shares) {
+  return concat(fixed(100 * std::max(shares.read, shares.multiply), 0), "% of the ",
+                shares.read > shares.multiply ? "read" : "multiply", " rate");
+}
+
 }  // namespace
 
 std::string report_as_text(const Measurements& measured) {
-  const Shares shares = measured.limits ? shares_of(measured, *measured.limits) : Shares{};
-  const auto speed = [](double rate) { return fixed(rate, 1) + " tokens/s"; };
-  const auto share = [&](double part, const char* limit) {
-    return measured.limits ? concat(fixed(100 * part, 0), "% of the ", limit, " rate") : "";
-  };
-  std::string text =
-      row(concat("prompt of ", measured.prompt_tokens), speed(measured.prompt_rate),
-          share(shares.prompt_multiply, "multiply")) +
-      row(concat("generation of ", measured.tokens, ", batch ", measured.plan.batch_size),
-          speed(measured.generation_rate),
-          shares.generation_read >= shares.generation_multiply
-              ? share(shares.generation_read, "read")
-              : share(shares.generation_multiply, "multiply")) +
-      row(concat("generation from ", measured.late_position, ", batch 1"),
-          speed(measured.late_rate), share(shares.late_read, "read")) +
-      row("first token, with the load", fixed(measured.first_token_seconds, 3) + " s") +
-      row("peak memory", size_text(measured.peak_bytes));
+  std::string text;
+  for (const auto& [work, timing] : measured.timings) {
+    text += row(title_of(work, measured), fixed(timing.rate(), 1) + " tokens/s",
+                measured.limits ? nearest_limit(shares_of(work, measured)) : "");
+    if (!measured.profile) continue;
+    for (const auto& [stage, share] : profile_of(timing)) {
+      if (share == 0) continue;
+      text += row("  " + stage, fixed(1e6 * share / timing.rate(), 1) + " us/token",
+                  fixed(100 * share, 1) + "%");
+    }
+  }
+  text += row("first token, with the load", fixed(measured.first_token_seconds, 3) + " s") +
+          row("peak memory", size_text(measured.peak_bytes));
   if (const std::optional<Limits>& limits = measured.limits) {
     text +=
         row("read rate", fixed(limits->read_bytes_per_second / 1e9, 1) + " GB/s") +
@@ -91,22 +116,25 @@ std::string report_as_json(const Measurements& measured) {
       {"prompt_tokens", measured.prompt_tokens},
       {"tokens", measured.tokens},
       {"late_position", measured.late_position},
-      {"prompt_tokens_per_second", measured.prompt_rate},
-      {"generation_tokens_per_second", measured.generation_rate},
-      {"late_generation_tokens_per_second", measured.late_rate},
       {"load_seconds", measured.load_seconds},
       {"first_token_seconds", measured.first_token_seconds},
       {"peak_bytes", measured.peak_bytes},
   };
   if (const std::optional<Limits>& limits = measured.limits) {
-    const Shares shares = shares_of(measured, *limits);
     report["limits"] = {{"read_bytes_per_second", limits->read_bytes_per_second},
                         {"f32_operations_per_second", limits->f32_operations_per_second},
                         {"int8_operations_per_second", limits->int8_operations_per_second}};
-    report["shares"] = {{"prompt_multiply", shares.prompt_multiply},
-                        {"generation_read", shares.generation_read},
-                        {"generation_multiply", shares.generation_multiply},
-                        {"late_generation_read", shares.late_read}};
+  }
+  for (const auto& [work, timing] : measured.timings) {
+    const std::string key = key_of(work);
+    report[key + "_tokens_per_second"] = timing.rate();
+    if (measured.limits) {
+      const Shares shares = shares_of(work, measured);
+      report["shares"][key + "_multiply"] = shares.multiply;
+      if (shares.read > 0) report["shares"][key + "_read"] = shares.read;
+    }
+    if (!measured.profile) continue;
+    for (const auto& [stage, share] : profile_of(timing)) report["profile"][key][stage] = share;
   }
   return json_line(report);
 }

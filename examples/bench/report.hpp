@@ -1,15 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "bench/machine.hpp"
+#include "bench/workload.hpp"
 #include "gpt2/options.hpp"
 
 namespace cli {
 
-/// What was run, and the medians over the rounds.
+enum class Work { prompt, generation, late, scoring };
+
+/// What was run, and how long it took.
 struct Measurements {
   std::string model = {};
   gpt2::Precision precision = gpt2::Precision::int8;
@@ -20,10 +24,9 @@ struct Measurements {
   int late_position = 0;  ///< Where the late generation starts.
 
   double load_seconds = 0;
-  double first_token_seconds = 0;  ///< From the start of the load, with a prompt of one token.
-  double prompt_rate = 0;          ///< These three are in tokens a second.
-  double generation_rate = 0;      ///< Over the whole batch.
-  double late_rate = 0;            ///< Of one request.
+  double first_token_seconds = 0;       ///< From the start of the load, with a prompt of one token.
+  std::map<Work, Timing> timings = {};  ///< Of the median round.
+  bool profile = false;
   std::uint64_t peak_bytes = 0;
   std::optional<Limits> limits = {};
 };

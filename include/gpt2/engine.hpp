@@ -5,6 +5,7 @@
 #include <iterator>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "gpt2/options.hpp"
 #include "gpt2/request.hpp"
@@ -14,6 +15,11 @@
 namespace gpt2 {
 
 class Stream;
+
+struct StageTime {
+  std::string_view stage = {};  ///< For people. The stages may change between releases.
+  std::chrono::nanoseconds time = {};
+};
 
 /// A loaded model. One thread drives it at a time; `cancel` works from any. Engines share nothing.
 class Engine {
@@ -57,6 +63,8 @@ class Engine {
 
   const Plan& plan() const noexcept;
   Tokenizer tokenizer() const noexcept;
+  /// The calling thread's time in each stage of the model, over all steps so far. Empty on a GPU.
+  std::span<const StageTime> profile() const noexcept;
 
  private:
   friend class Stream;

@@ -51,6 +51,7 @@ class CpuBackend final : public model::Backend {
 
   std::span<float> logits(int row) noexcept override { return batch_->logits(row); }
   model::TargetScore score(int row) const noexcept override { return batch_->score(row); }
+  std::span<const StageTime> profile() const noexcept override { return batch_->profile(); }
 
  private:
   const model::Network& model_;

@@ -187,6 +187,27 @@ std::span<const std::byte> Batch::upcoming(int phase, int thread) const noexcept
           std::min(blocks.count * block_bytes, max_upcoming_bytes)};
 }
 
+void Batch::spent(std::optional<int> phase, Clock::duration time) noexcept {
+  profile_.add(phase ? line_of(phases_[*phase]) : Profile::waiting, time);
+}
+
+Profile::Line Batch::line_of(const Phase& phase) const {
+  if (phase.task == &Batch::embed) return Profile::embedding;
+  if (phase.task == &Batch::prepare) return Profile::inputs;
+  if (phase.task == &Batch::score_targets) return Profile::scores;
+  if (std::holds_alternative<Attention>(*phase.stage)) return Profile::attention;
+  if (std::holds_alternative<Head>(*phase.stage)) return Profile::head;
+  switch (linear_of(*phase.stage).then) {
+    case kernels::Then::store:
+      return Profile::qkv;
+    case kernels::Then::add:
+      return std::holds_alternative<Attention>(phase.stage[-1]) ? Profile::attention_out
+                                                                : Profile::feed_forward_out;
+    default:
+      return Profile::feed_forward_in;
+  }
+}
+
 void Batch::embed(const Phase& phase, int tile, int /*thread*/) {
   const Embed& embed = *std::get_if<Embed>(phase.stage);
   const Range rows = phase.rows.piece(tile, phase.tile_rows);

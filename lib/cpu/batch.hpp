@@ -6,6 +6,7 @@
 #include <span>
 
 #include "cpu/layout.hpp"
+#include "cpu/profile.hpp"
 #include "cpu/workers.hpp"
 
 namespace gpt2::cpu {
@@ -21,7 +22,9 @@ class Batch final : public Work {
   void abandon() noexcept { abandoned_ = true; }
   void run_tile(int phase, int tile, int thread) noexcept override;
   std::span<const std::byte> upcoming(int phase, int thread) const noexcept override;
+  void spent(std::optional<int> phase, Clock::duration time) noexcept override;
 
+  std::span<const StageTime> profile() const noexcept { return profile_.times(); }
   std::span<float> logits(int row) const noexcept;
   model::TargetScore score(int row) const noexcept { return scores_[places_[row]]; }
 
@@ -54,6 +57,7 @@ class Batch final : public Work {
   void plan_attention(const Stage& stage);
   void plan_head(const Stage& stage);
 
+  Profile::Line line_of(const Phase& phase) const;
   kernels::Inputs inputs_for(const Phase& phase) const;
   void embed(const Phase& phase, int tile, int thread);
   void prepare(const Phase& phase, int tile, int thread);
@@ -83,6 +87,7 @@ class Batch final : public Work {
   std::span<int> tiles_;
   int phase_count_ = 0;
   std::atomic<bool> abandoned_ = false;
+  Profile profile_;
 };
 
 }  // namespace gpt2::cpu

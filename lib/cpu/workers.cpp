@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <system_error>
+#include <utility>
 
 #include "base/failure.hpp"
 #include "base/float_mode.hpp"
@@ -77,10 +78,12 @@ void Workers::begin(Work& work, std::span<const int> tiles_per_phase) noexcept {
 
 bool Workers::run(Deadline deadline) noexcept {
   deadline_ = deadline;
-  for (Waiter waiter; done_.load() != end_;) {
+  Waiter waiter;
+  for (Deadline now = Clock::now(); done_.load() != end_;) {
     if (sleepers_.load() > 0 && has_ready_tile()) wake();
-    const bool ran = run_tile(0, waiter);
-    const Deadline now = Clock::now();
+    const std::optional<int> ran = run_tile(0, waiter);
+    const Deadline before = std::exchange(now, Clock::now());
+    work_->spent(ran, now - before);
     if (now >= deadline) return done_.load() == end_;
     if (ran) {
       waiter.restart(now);
@@ -91,10 +94,10 @@ bool Workers::run(Deadline deadline) noexcept {
   return true;
 }
 
-bool Workers::run_tile(int thread, Waiter& waiter) noexcept {
+std::optional<int> Workers::run_tile(int thread, Waiter& waiter) noexcept {
   std::uint64_t claim = claimed_.load();
   do {
-    if (claim >= opened_.load()) return false;
+    if (claim >= opened_.load()) return {};
   } while (!claimed_.compare_exchange_weak(claim, claim + 1));
 
   const int phase = phase_;
@@ -103,7 +106,7 @@ bool Workers::run_tile(int thread, Waiter& waiter) noexcept {
   work_->run_tile(phase, pick_tile(thread, tiles_per_phase_[phase]), thread);
   waiter.expect(work_->upcoming(phase, thread));
   if (++done_ == phase_end && has_next) open_phase(phase + 1);
-  return true;
+  return phase;
 }
 
 int Workers::first_tile(int thread, int threads, int tiles) noexcept {
@@ -130,7 +133,7 @@ void Workers::serve(int thread) noexcept {
   Waiter waiter;
   for (Deadline now = Clock::now(); !stopping_.load();) {
     const Deadline deadline = deadline_.load();
-    const bool ran = now < deadline && run_tile(thread, waiter);
+    const bool ran = now < deadline && run_tile(thread, waiter).has_value();
     const bool bored = !ran && (waiter.waited(now) > awake_time || now - grace_time > deadline);
     if (bored) {
       sleep();

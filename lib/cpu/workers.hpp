@@ -13,6 +13,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <thread>
 #include <vector>
@@ -30,6 +31,9 @@ class Work {
   virtual std::span<const std::byte> upcoming(int /*phase*/, int /*thread*/) const noexcept {
     return {};
   }
+
+  /// Tells the caller's thread how long it spent on a tile of a phase, or waiting for one.
+  virtual void spent(std::optional<int> /*phase*/, Clock::duration /*time*/) noexcept {}
 
  protected:
   ~Work() = default;
@@ -58,8 +62,8 @@ class Workers {
   class Waiter;
   static constexpr int max_shares = 8;
 
-  /// Runs one tile, if one is ready.
-  bool run_tile(int thread, Waiter& waiter) noexcept;
+  /// Runs one tile, if one is ready, and returns its phase.
+  std::optional<int> run_tile(int thread, Waiter& waiter) noexcept;
   int pick_tile(int thread, int tiles) noexcept;
   bool has_ready_tile() const noexcept { return claimed_.load() < opened_.load(); }
   void open_phase(int phase) noexcept;

@@ -94,6 +94,7 @@ std::span<const Event> Engine::step() noexcept {
 void Engine::cancel(RequestId request) noexcept { runtime_->cancel(request); }
 bool Engine::idle() const noexcept { return runtime_->idle(); }
 const Plan& Engine::plan() const noexcept { return runtime_->plan(); }
+std::span<const StageTime> Engine::profile() const noexcept { return runtime_->profile(); }
 Tokenizer Engine::tokenizer() const noexcept { return Tokenizer(runtime_->language().codec); }
 
 Result<Scores> Engine::score(ScoreRequest request) noexcept {

@@ -30,6 +30,7 @@ class Runtime {
 
   const Plan& plan() const { return plan_; }
   const Language& language() const { return language_; }
+  std::span<const StageTime> profile() const { return backend_->profile(); }
   bool idle() const { return jobs_.empty(); }
 
   RequestId submit(Request request);

@@ -9,7 +9,7 @@
 
 #include "base/arena.hpp"
 #include "base/units.hpp"
-#include "gpt2/tokenizer.hpp"
+#include "gpt2/engine.hpp"
 
 namespace gpt2::model {
 
@@ -82,6 +82,8 @@ class Backend {
   /// Where logits were left out: the log of the sum of exp(logit) over all. NaN if one overflowed.
   virtual std::optional<double> normaliser(int /*row*/) const noexcept { return {}; }
   virtual TargetScore score(int row) const noexcept = 0;
+
+  virtual std::span<const StageTime> profile() const noexcept { return {}; }
 };
 
 }  // namespace gpt2::model

@@ -8,7 +8,7 @@ class Bench(ProgramTest):
         report = self.call("bench", *SMALL, "--batch-size", 3, "--no-limits", "--json").record
         work = [report[key] for key in ("prompt_tokens", "tokens", "batch_size", "late_position")]
         self.assertEqual(work, [32, 8, 3, CONTEXT - 8])
-        for kind in ("prompt", "generation", "late_generation"):
+        for kind in ("prompt", "generation", "late_generation", "scoring"):
             self.assertGreater(report[f"{kind}_tokens_per_second"], 0)
         self.assertGreater(report["first_token_seconds"], report["load_seconds"])
         self.assertGreater(report["peak_bytes"], 1 << 20)
@@ -20,6 +20,18 @@ class Bench(ProgramTest):
         operations = report["prompt_tokens_per_second"] * 2 * 12 * 39 * 39 * 2
         expected = operations / report["limits"]["int8_operations_per_second"]
         self.assertAlmostEqual(report["shares"]["prompt_multiply"] / expected, 1)
+
+    def test_a_profile_divides_the_time_of_one_work_among_its_stages(self) -> None:
+        flags = (*SMALL, "--device", "cpu", "--no-limits", "--profile", "--json")
+        report = self.call("bench", *flags, "--work", "prompt").record
+        self.assertNotIn("generation_tokens_per_second", report)
+        self.assertEqual(report["profile"]["prompt"]["log-probabilities"], 0)
+
+        shares = self.call("bench", *flags, "--work", "scoring", "--threads", 1).record["profile"]
+        self.assertEqual(shares["scoring"].pop("waiting for threads"), 0)
+        self.assertEqual(len(shares["scoring"]), 10)
+        for stage, share in shares["scoring"].items():
+            self.assertTrue(0 < share < 1, stage)
 
     def test_default_lengths_shrink_to_the_context_and_given_ones_do_not(self) -> None:
         self.assertIn(b"prompt of %d " % CONTEXT, self.call("bench", "--no-limits").stdout)
