@@ -19,6 +19,7 @@ programs  <openssl/evp.h>                                  libssl-dev           
 programs  certificates                                     ca-certificates       -
 tests     <catch2/catch.hpp>|<catch2/catch_all.hpp>        catch2                catch2
 tests     <eigen3/Eigen/Core>                              libeigen3-dev         eigen
+tests     <simde/x86/avx512/dpbusd.h>                      libsimde-dev          simde
 tests     boost_context                                    libboost-context-dev  -
 tests     python3                                          python3               python
 tests     gnu_parallel                                     parallel              parallel
@@ -29,9 +30,11 @@ package   pkg-config                                       pkg-config           
 package   mcs                                              mono-mcs              mono
 clang     clang++                                          clang                 -
 fuzz      libfuzzer                                        libclang-rt-dev       llvm
+oldest    g++-11                                           g++-11                -
 arm       aarch64-linux-gnu-g++                            g++-aarch64-linux-gnu -
 qemu      qemu-aarch64                                     qemu-user             -
 windows   x86_64-w64-mingw32-g++-posix                     g++-mingw-w64-x86-64-posix -
+windows   python3                                          python3               -
 windows   wine                                             wine                  -
 windows   /usr/lib/wine/wine64                             wine64                -
 lint      git                                              git                   -

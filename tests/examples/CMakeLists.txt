@@ -1,9 +1,18 @@
-# These drive the programs through POSIX terminals and signals.
-if(NOT GPT2_BUILD_PROGRAMS OR WIN32)
+if(NOT GPT2_BUILD_PROGRAMS)
   return()
 endif()
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
+
+# The other scripts drive the programs through POSIX terminals and signals.
+if(WIN32)
+  add_test(NAME programs.windows
+    COMMAND "${Python3_EXECUTABLE}" -B -m unittest --verbose windows_programs
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(programs.windows PROPERTIES
+    ENVIRONMENT "GPT2_BIN=$<TARGET_FILE_DIR:generate>;GPT2_EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}")
+  return()
+endif()
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 if(NOT GPT2_DOWNLOADS)
