@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
+if(PROJECT_NAME AND NOT CMAKE_CXX_COMPILER_LOADED)
+  message(FATAL_ERROR "libgpt2 is built as C++: add CXX to the languages of ${PROJECT_NAME}'s project()")
+endif()
 project(gpt2 VERSION 0.1.0 DESCRIPTION "GPT-2 inside your program" LANGUAGES CXX)
 
 option(GPT2_BUILD_FUZZERS "Build the libFuzzer targets; the preset fuzz has their flags" OFF)
@@ -17,7 +20,10 @@ endif()
 add_compile_options($<$<CONFIG:>:-O2>)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+# Inside a host, the DLL goes where the host's programs do.
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+endif()
 
 include(cmake/CompileOptions.cmake)
 include(cmake/Cuda.cmake)

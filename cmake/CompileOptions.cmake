@@ -22,7 +22,7 @@ function(gpt2_compile_options target)
   endif()
   if(WIN32)
     target_compile_definitions(${target} PRIVATE
-      NOMINMAX WIN32_LEAN_AND_MEAN _CRT_SECURE_NO_WARNINGS)
+      NOMINMAX WIN32_LEAN_AND_MEAN _CRT_NONSTDC_NO_WARNINGS _CRT_SECURE_NO_WARNINGS)
   endif()
   if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # On Windows g++ aligns the stack to 16 bytes only, yet spills AVX registers as if to 32.

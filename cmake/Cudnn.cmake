@@ -15,6 +15,12 @@ function(gpt2_why_no_cudnn reason)
     return()
   endif()
 
+  if(WIN32)
+    # cudnn-frontend opens its libraries another way there, and only with CUDA 13.
+    set(${reason} "it is not supported on Windows" PARENT_SCOPE)
+    return()
+  endif()
+
   find_path(GPT2_CUDNN_INCLUDE_DIR cudnn_version.h
     HINTS ${CUDNN_ROOT} ENV CUDNN_ROOT ENV CUDNN_PATH ${GPT2_CUDA_INCLUDE_DIR}
     PATH_SUFFIXES include DOC "Holds cudnn.h")

@@ -73,8 +73,21 @@ install(EXPORT gpt2 NAMESPACE gpt2:: FILE gpt2-targets.cmake DESTINATION "${gpt2
 install(DIRECTORY include/gpt2 TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
+# The licences of what is compiled in: from its fetched sources, or from Debian's package.
+foreach(pair spdlog:libspdlog-dev fmt:libfmt-dev nlohmann_json:nlohmann-json3-dev
+    utf8proc:libutf8proc-dev cli11:libcli11-dev curl:-)
+  string(REGEX MATCH "(.*):(.*)" pair ${pair})
+  set(name ${CMAKE_MATCH_1})
+  set(licences /usr/share/doc/${CMAKE_MATCH_2}/copyright)
+  if(${name}_SOURCE_DIR)
+    file(GLOB licences "${${name}_SOURCE_DIR}/LICENSE" "${${name}_SOURCE_DIR}/LICENSE.[Mm]*"
+      "${${name}_SOURCE_DIR}/COPYING")
+  endif()
+  install(FILES ${licences} DESTINATION "${CMAKE_INSTALL_DOCDIR}/${name}" OPTIONAL)
+endforeach()
+
 set(gpt2_default_kind static)
-if(BUILD_SHARED_LIBS)
+if(BUILD_SHARED_LIBS AND NOT MSVC)
   set(gpt2_default_kind shared)
 endif()
 configure_package_config_file(cmake/gpt2-config.cmake.in package/gpt2-config.cmake

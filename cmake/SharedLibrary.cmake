@@ -1,6 +1,8 @@
 # gpt2::shared: the static library's objects as one file, which exports the public API alone.
 
 set_target_properties(gpt2 PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+# A host may hide all of its symbols. Which of ours are exported is for the list below to say.
+target_compile_options(gpt2 PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-fvisibility=default>)
 # Else position-independent code keeps gcc from inlining our own functions.
 target_compile_options(gpt2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 
@@ -21,6 +23,10 @@ target_include_directories(gpt2_shared
 target_link_libraries(gpt2_shared PRIVATE "$<BUILD_INTERFACE:gpt2;gpt2_spdlog_headers>")
 set_target_properties(gpt2_shared PROPERTIES
   OUTPUT_NAME gpt2 VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX)
+if(WIN32)
+  # .NET looks for gpt2.dll, whichever compiler made it.
+  set_target_properties(gpt2_shared PROPERTIES PREFIX "")
+endif()
 
 if(TARGET gpt2_sentencepiece AND NOT GPT2_SHARED_SENTENCEPIECE)
   target_sources(gpt2_shared PRIVATE text/sentencepiece_absent.cpp
@@ -29,8 +35,8 @@ else()
   target_sources(gpt2_shared PRIVATE $<TARGET_OBJECTS:gpt2>)
 endif()
 
-# The C API, and the classes and functions that include/gpt2/*.hpp declare, as they are mangled.
-set(exports "gpt2_*")
+# The classes and functions that include/gpt2/*.hpp declare, as they are mangled.
+set(exports "")
 foreach(name Engine Stream Tokenizer convert converted_precision diagnose plan)
   string(LENGTH ${name} length)
   list(APPEND exports "_ZN4gpt2${length}${name}*" "_ZNK4gpt2${length}${name}*")
@@ -47,11 +53,15 @@ if(MSVC)
   set(flags "/DEF:${export_list}")
   set_target_properties(gpt2_shared PROPERTIES ARCHIVE_OUTPUT_NAME gpt2_shared)
 elseif(APPLE)
-  list(TRANSFORM exports PREPEND _ OUTPUT_VARIABLE lines)
+  set(lines gpt2_* ${exports})
+  list(TRANSFORM lines PREPEND _)
   set(flags "LINKER:-exported_symbols_list,${export_list},-dead_strip,-dead_strip_dylibs")
 else()
+  # The C++ structs grow between releases, so a program built for another must fail to load.
+  set(release ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   list(JOIN exports "\; " patterns)
-  set(lines "{ global: ${patterns}\; local: *\; }\;")
+  set(lines "GPT2_CXX_${release} { global: ${patterns}\; }\;"
+    "GPT2_C { global: gpt2_*\; local: *\; }\;")
   set(flags "LINKER:--version-script=${export_list},--gc-sections,--as-needed")
 endif()
 list(JOIN lines "\n" lines)

@@ -44,17 +44,21 @@ if(GPT2_DOWNLOADS)
 else()
   target_sources(gpt2_cli PRIVATE common/hub/download_absent.cpp)
 endif()
-# The manifest makes arguments, variables and narrow paths UTF-8.
-if(MSVC)
-  target_sources(gpt2_cli INTERFACE common/windows/programs.manifest)
-elseif(WIN32)
-  target_sources(gpt2_cli INTERFACE common/windows/programs.rc)
+
+# Windows' manifest makes arguments, variables and narrow paths UTF-8. A program takes it just once.
+if(MINGW)
+  add_library(gpt2_manifest OBJECT common/windows/programs.rc)
+else()
+  add_library(gpt2_manifest INTERFACE)
+  if(MSVC)
+    target_sources(gpt2_manifest INTERFACE common/windows/programs.manifest)
+  endif()
 endif()
 
 foreach(program generate score tokenize convert bench doctor)
   add_executable(${program} ${program}.cpp)
   gpt2_compile_options(${program})
-  target_link_libraries(${program} PRIVATE gpt2_cli)
+  target_link_libraries(${program} PRIVATE gpt2_cli gpt2_manifest)
 endforeach()
 
 target_sources(generate PRIVATE

@@ -21,8 +21,9 @@ add_subdirectory(engine)
 add_subdirectory(c)
 
 include("${PROJECT_SOURCE_DIR}/cmake/SharedLibrary.cmake")
-# Our own tests reach inside the library, so for them it is always the archive.
-if(BUILD_SHARED_LIBS AND NOT PROJECT_IS_TOP_LEVEL)
+# Our own tests reach inside the library, so for them it is always the archive. MSVC's DLL lacks the
+# C++ API.
+if(BUILD_SHARED_LIBS AND NOT PROJECT_IS_TOP_LEVEL AND NOT MSVC)
   add_library(gpt2::gpt2 ALIAS gpt2_shared)
 else()
   add_library(gpt2::gpt2 ALIAS gpt2)

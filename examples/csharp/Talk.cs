@@ -29,7 +29,13 @@ public sealed class Gpt2 : IDisposable {
 
   // Gives each event's request, its new text, and whether it is the request's last.
   public void Step(long microseconds, Action<ulong, string, bool> onEvent) {
+    // If onEvent threw in the last frame, a step would drop the events that it left unread.
+    ReadEvents(onEvent);
     gpt2_step(engine, microseconds);
+    ReadEvents(onEvent);
+  }
+
+  void ReadEvents(Action<ulong, string, bool> onEvent) {
     for (IntPtr next; (next = gpt2_next_event(engine)) != IntPtr.Zero;) {
       var e = Marshal.PtrToStructure<Event>(next);
       if (e.error != IntPtr.Zero) Log(MessageOf(e.error));
@@ -37,6 +43,7 @@ public sealed class Gpt2 : IDisposable {
     }
   }
 
+  // Frees the model and its threads. In Unity, call it from OnDestroy.
   public void Dispose() {
     gpt2_close(engine);
     engine = IntPtr.Zero;
@@ -66,13 +73,13 @@ public sealed class Gpt2 : IDisposable {
     throw new InvalidOperationException(message);
   }
 
-  // The leading fields of the structs in gpt2.h. Add the next ones, in order, as you need them.
+  // The leading fields of the structs in gpt2.h. Add more in order, up to a blank line there.
   [StructLayout(LayoutKind.Sequential)]
   struct Options {
     public UIntPtr structSize;
     public ulong memory;
     public int batchSize, context, threads, precision;
-    public IntPtr userData, onLog;
+    public IntPtr userData, onLog, onProgress;
   }
 
   [StructLayout(LayoutKind.Sequential)]
@@ -82,6 +89,8 @@ public sealed class Gpt2 : IDisposable {
     public ulong seed;
     public int maxTokens;
     public float temperature;
+    public IntPtr stop;
+    public UIntPtr stopCount;
   }
 
   [StructLayout(LayoutKind.Sequential)]
@@ -100,20 +109,32 @@ public sealed class Gpt2 : IDisposable {
     public IntPtr message;
   }
 
+  const CallingConvention C = CallingConvention.Cdecl;
+
+  [UnmanagedFunctionPointer(C)]
   delegate void LogCallback(IntPtr userData, int level, IntPtr message);
 
-  [DllImport("gpt2")] static extern void gpt2_init_options(out Options options, UIntPtr size);
-  [DllImport("gpt2")] static extern void gpt2_init_request(out Request request, UIntPtr size);
-  [DllImport("gpt2")] static extern IntPtr gpt2_open(
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern void gpt2_init_options(out Options options, UIntPtr size);
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern void gpt2_init_request(out Request request, UIntPtr size);
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern IntPtr gpt2_open(
       [MarshalAs(UnmanagedType.LPUTF8Str)] string path, ref Options options, out IntPtr engine);
-  [DllImport("gpt2")] static extern void gpt2_close(IntPtr engine);
-  [DllImport("gpt2")] static extern IntPtr gpt2_submit(
-      IntPtr engine, ref Request request, out ulong id);
-  [DllImport("gpt2")] static extern void gpt2_cancel(IntPtr engine, ulong id);
-  [DllImport("gpt2")] static extern void gpt2_step(IntPtr engine, long microseconds);
-  [DllImport("gpt2")] static extern IntPtr gpt2_next_event(IntPtr engine);
-  [DllImport("gpt2")] static extern int gpt2_idle(IntPtr engine);
-  [DllImport("gpt2")] static extern void gpt2_free_error(IntPtr error);
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern void gpt2_close(IntPtr engine);
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern IntPtr gpt2_submit(IntPtr engine, ref Request request, out ulong id);
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern void gpt2_cancel(IntPtr engine, ulong id);
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern void gpt2_step(IntPtr engine, long microseconds);
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern IntPtr gpt2_next_event(IntPtr engine);
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern int gpt2_idle(IntPtr engine);
+  [DllImport("gpt2", CallingConvention = C)]
+  static extern void gpt2_free_error(IntPtr error);
 }
 
 static class Talk {

@@ -80,7 +80,8 @@ int main(int argc, char** argv) {
       argv[1], {.memory = budget, .batch_size = int(cast.size()), .context = 256, .threads = 2});
   if (!engine) return fail(engine.error().message);
   std::optional<Scene> scene;
-  if (!headless && !scene.emplace(budget).error().empty()) return fail(scene->error());
+  if (!headless) scene.emplace(budget, engine->plan().total_bytes);
+  if (scene && !scene->error().empty()) return fail(scene->error());
   // With no reader to wait for, all four talk all the time.
   const int pause = headless ? 0 : 3 * frames_per_second;
 

@@ -18,6 +18,7 @@ constexpr std::size_t bubble_columns = 23;
 constexpr std::size_t bubble_rows = 10;
 constexpr std::size_t graph_frames = 420;
 constexpr std::uint32_t ink = 0x22202C, paper = 0xF6F0DC, grey = 0x8C8AA0, gold = 0xF2C14E;
+constexpr std::uint32_t teal = 0x4FA3AB;
 
 /// The last rows of a text. The font has only ASCII, so another character becomes a question mark.
 std::vector<std::string> wrap(std::string text) {
@@ -45,7 +46,8 @@ int resident_mib() {
 
 }  // namespace
 
-Scene::Scene(std::uint64_t budget_bytes) : budget_mib_(int(budget_bytes >> 20)) {
+Scene::Scene(std::uint64_t budget_bytes, std::uint64_t engine_bytes)
+    : budget_mib_(int(budget_bytes >> 20)), engine_mib_(int(engine_bytes >> 20)) {
   SDL_SetMainReady();
   if (SDL_Init(SDL_INIT_VIDEO) != 0 ||
       SDL_CreateWindowAndRenderer(window_width, window_height, SDL_WINDOW_RESIZABLE, &window_,
@@ -154,12 +156,15 @@ void Scene::draw_graphs(std::span<const Frame> frames) {
   if (resident_mib_.size() > graph_frames) resident_mib_.erase(resident_mib_.begin());
   const double scale = std::max(budget_mib_, std::ranges::max(resident_mib_));
   for (int i = 0; i < std::ssize(resident_mib_); ++i) {
-    bar(memory + i, resident_mib_[i] / scale, 0x3F7F86);
+    bar(memory + i, resident_mib_[i] / scale, grey);
+    bar(memory + i, engine_mib_ / scale, teal);
   }
   box(memory, floor - int(height * budget_mib_ / scale), graph_frames, 1, paper);
   const int now = resident_mib_.back();
-  text(memory, panel + 10,
-       "whole process " + (now > 0 ? std::to_string(now) : "?") + " MiB; engine's budget " +
-           std::to_string(budget_mib_) + " MiB",
+  const std::string engine = "engine " + std::to_string(engine_mib_);
+  text(memory, panel + 10, engine, teal);
+  text(memory + glyph * int(engine.size()), panel + 10,
+       " of " + std::to_string(budget_mib_) + " MiB" +
+           (now > 0 ? "; whole process " + std::to_string(now) : ""),
        paper);
 }

@@ -13,7 +13,7 @@ struct SDL_Window;
 
 class Scene {
  public:
-  explicit Scene(std::uint64_t budget_bytes);
+  Scene(std::uint64_t budget_bytes, std::uint64_t engine_bytes);
   Scene(const Scene&) = delete;
   Scene& operator=(const Scene&) = delete;
   ~Scene();
@@ -35,6 +35,7 @@ class Scene {
   SDL_Renderer* renderer_ = nullptr;
   std::string error_;
   int budget_mib_;
+  int engine_mib_;
   int frames_drawn_ = 0;
   std::vector<int> resident_mib_;
 };

@@ -21,7 +21,7 @@ from ctypes import (
 )
 
 
-# The leading fields of the structs in gpt2.h. Add the next ones, in order, as you need them.
+# The leading fields of the structs in gpt2.h. Add more in order, up to a blank line there.
 class Error(Structure):
     _fields_ = [("code", c_int32), ("message", c_char_p)]
 
@@ -33,6 +33,8 @@ class Request(Structure):
         ("seed", c_uint64),
         ("max_tokens", c_int32),
         ("temperature", c_float),
+        ("stop", POINTER(c_char_p)),
+        ("stop_count", c_size_t),
     ]
 
 

@@ -4,8 +4,8 @@
 // - Strings are UTF-8 and end in a zero byte. Flags are int32_t, with 0 for false.
 // - A function that can fail returns NULL, or an error for the caller to free.
 // - What a call is given is used only during that call, but for `on_log` and its `user_data`.
-// - A struct that starts with `struct_size` grows only at its end. A binding may declare just the
-//   leading fields that it needs, and the others keep their defaults.
+// - A struct that starts with `struct_size` grows only at its end. A binding may declare just its
+//   leading fields, up to any blank line here, and the others keep their defaults.
 // - One thread drives an engine at a time. `gpt2_cancel`, `gpt2_encode` and `gpt2_decode` work from
 //   any.
 #ifndef GPT2_GPT2_H
@@ -199,6 +199,7 @@ typedef struct gpt2_scores {
   const gpt2_word* words;
   size_t word_count;
   int32_t greedy;
+  int32_t reserved;
 } gpt2_scores;
 
 typedef struct gpt2_event {

@@ -3,8 +3,9 @@ target_sources(gpt2 PRIVATE
   host_files.cpp impostor.cpp json.cpp log.cpp pickle.cpp processor.cpp units.cpp
   ${GPT2_SYSTEM}/disk.cpp ${GPT2_SYSTEM}/machine.cpp ${GPT2_SYSTEM}/shared_library.cpp)
 
-# Messages are rare, and fmt inlined into itself is large.
-if(NOT MSVC)
-  set_source_files_properties(formatter.cpp TARGET_DIRECTORY gpt2
-    PROPERTIES COMPILE_OPTIONS "-O1;-fno-inline")
+# The file says why it must not be inlined.
+set(flags -O1 -fno-inline)
+if(MSVC)
+  set(flags /Ob0 /Zc:inline-)
 endif()
+set_source_files_properties(formatter.cpp TARGET_DIRECTORY gpt2 PROPERTIES COMPILE_OPTIONS "${flags}")

@@ -20,9 +20,13 @@ constexpr auto tables = [] {
   std::array<std::array<std::uint32_t, 256>, slices> rows{};
   for (std::uint32_t byte = 0; byte < 256; ++byte) {
     std::uint32_t rest = byte;
-    for (auto& row : rows) {
-      for (int bit = 0; bit < 8; ++bit) rest = rest >> 1U ^ (rest & 1U) * polynomial;
-      row[byte] = rest;
+    for (int bit = 0; bit < 8; ++bit) rest = rest >> 1U ^ (rest & 1U) * polynomial;
+    rows[0][byte] = rest;
+  }
+  for (std::size_t zeros = 1; zeros < slices; ++zeros) {
+    for (std::size_t byte = 0; byte < 256; ++byte) {
+      const std::uint32_t rest = rows[zeros - 1][byte];
+      rows[zeros][byte] = rest >> 8U ^ rows[0][rest & 255U];
     }
   }
   return rows;

@@ -58,7 +58,8 @@ gpt2_scores view_of(const Scores& scores) {
           .offsets = scores.offsets.data(),
           .words = reinterpret_cast<const gpt2_word*>(scores.words.data()),
           .word_count = scores.words.size(),
-          .greedy = scores.greedy};
+          .greedy = scores.greedy,
+          .reserved = 0};
 }
 
 }  // namespace

@@ -155,7 +155,7 @@ Choice choose_weights(const Location& location) {
 }
 
 std::string weights_hidden_by(std::string_view file, const Folder& folder) {
-  const auto* const place = std::ranges::find(search_order, file);
+  const auto place = std::ranges::find(search_order, file);
   if (place == search_order.end()) return {};
   return search(folder, {place + 1, search_order.end()}).value_or(Choice{}).file;
 }

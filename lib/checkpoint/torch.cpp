@@ -53,7 +53,7 @@ Storages storages_of(const Pickle& pickle) {
   for (const Object& object : pickle.objects()) {
     if (object.kind != Kind::persistent) continue;
     const std::string_view name = object.at(0).at(1).text;
-    const auto* const known = std::ranges::find(storage_types, name, &StorageType::name);
+    const auto known = std::ranges::find(storage_types, name, &StorageType::name);
     // The other types are all of one byte.
     storages.emplace(object.at(0).at(2).text,
                      Storage{known != storage_types.end() ? *known : StorageType{name, 1}});

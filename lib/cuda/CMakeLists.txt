@@ -8,6 +8,13 @@ target_sources(gpt2 PRIVATE
   backend.cpp batch.cpp blas.cpp gpu.cpp graphs.cpp layout.cpp libraries.cpp session.cpp status.cpp
   survey.cpp upload.cpp visibility.cpp)
 get_filename_component(library_folder "${GPT2_CUDART}" DIRECTORY)
+if(WIN32)
+  # The DLLs are beside nvcc, and from CUDA 13 on in a folder below it.
+  get_filename_component(library_folder "${gpt2_nvcc}" DIRECTORY)
+  if(GPT2_CUDA_VERSION VERSION_GREATER_EQUAL 13)
+    string(APPEND library_folder /x64)
+  endif()
+endif()
 target_compile_definitions(gpt2 PRIVATE
   GPT2_WITH_CUDNN=$<BOOL:${GPT2_WITH_CUDNN}>
   GPT2_CUDA_OLDEST=${GPT2_CUDA_OLDEST} GPT2_CUDA_LIBRARY_DIR="${library_folder}")

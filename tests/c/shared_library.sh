@@ -15,7 +15,9 @@ declared() {
   nm --demangle "$static" | sed -n 's/^[0-9a-f]* T //p' | grep -E "^gpt2::($names)\b"
 }
 
-exported() { nm --demangle --dynamic --defined-only "$shared" | cut -d ' ' -f 3-; }
+exported() {
+  nm --demangle --dynamic --defined-only "$shared" | grep -v ' A GPT2_C' | cut -d ' ' -f 3- | sed 's/@.*//'
+}
 
 if ! diff <(declared | sort -u) <(exported | sort -u); then
   echo "error: < is not exported, and > should not be; see cmake/SharedLibrary.cmake"

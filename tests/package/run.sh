@@ -145,7 +145,7 @@ check_git() {
   fi
   flags=$(sed -n 's/.*"command": "[^ ]* *\(.*\) -o CMakeFiles.bystander.*/\1/p' \
     fetched/build/compile_commands.json)
-  [[ $flags == "${CXXFLAGS:+$CXXFLAGS }-O3 -DNDEBUG -fno-exceptions -fno-rtti -ffast-math -Wall -Wextra -Werror" ]] ||
+  [[ $flags == "${CXXFLAGS:+$CXXFLAGS }-O3 -DNDEBUG -fno-exceptions -fno-rtti -ffast-math -fvisibility=hidden -Wall -Wextra -Werror" ]] ||
     die "the host's flags became $flags"
   quietly cmake --install fetched/build --prefix "$work/host"
   [[ ! -e host ]] || die "the host installs our files"

@@ -47,13 +47,13 @@ Chunk read_bytes(HANDLE from) {
 
 /// As UTF-16, because a console's bytes are in its own code page.
 Chunk read_typed_line(HANDLE console) {
-  constexpr wchar_t ctrl_z = 0x1A;
+  constexpr wchar_t ctrl_d = 0x04, ctrl_z = 0x1A;
   std::wstring wide(chunk_size, L'\0');
   DWORD count = 0;
   const bool done = ReadConsoleW(console, wide.data(), chunk_size, &count, nullptr) != 0;
   if (count == 0 && GetLastError() == ERROR_OPERATION_ABORTED) return "";  // Ctrl-C
   if (!done) throw_last_error();
-  if (count == 0 || wide[0] == ctrl_z) return {};
+  if (count == 0 || wide[0] == ctrl_d || wide[0] == ctrl_z) return {};
 
   std::string text(3 * std::size_t{count}, '\0');
   text.resize(WideCharToMultiByte(CP_UTF8, 0, wide.data(), int(count), text.data(),

@@ -7,6 +7,7 @@
 #include <sched.h>
 #endif
 #ifdef __APPLE__
+#include <mach/mach.h>
 #include <sys/sysctl.h>
 #endif
 
@@ -122,15 +123,27 @@ std::uint64_t physical_cores([[maybe_unused]] const std::string& root) {
   return std::thread::hardware_concurrency();
 }
 
+std::uint64_t available_memory(const std::string& root) {
+  if (const auto kib = number_after(read_system_file(root + "/proc/meminfo"), "MemAvailable:")) {
+    return *kib * 1024;
+  }
+  std::uint64_t pages = sysconf(_SC_PHYS_PAGES);  // The only bound, where the system gives no other.
+#ifdef __APPLE__
+  static const host_t host = mach_host_self();
+  vm_statistics64_data_t counts{};
+  mach_msg_type_number_t size = HOST_VM_INFO64_COUNT;
+  if (host_statistics64(host, HOST_VM_INFO64, reinterpret_cast<host_info64_t>(&counts), &size) ==
+      KERN_SUCCESS) {
+    pages = std::uint64_t{counts.free_count} + counts.inactive_count + counts.purgeable_count;
+  }
+#endif
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
 }  // namespace
 
 std::uint64_t free_memory(const std::string& root) {
-  const auto available_kib =
-      number_after(read_system_file(root + "/proc/meminfo"), "MemAvailable:");
-  // Where the system does not say what is free, all that it has is the only bound.
-  std::uint64_t bytes = available_kib
-                            ? *available_kib * 1024
-                            : std::uint64_t(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  std::uint64_t bytes = available_memory(root);
   for (const std::string& folder : control_groups(root, "memory")) {
     bytes = std::min(bytes, room_in_group(folder).value_or(bytes));
   }

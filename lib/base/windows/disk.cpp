@@ -21,7 +21,7 @@ std::error_code error_if(bool failed) {
 
 HANDLE native(std::intptr_t handle) { return reinterpret_cast<HANDLE>(handle); }
 
-/// As on POSIX, others may replace or remove a file that is open here.
+/// As on POSIX, others may write or remove a file that is open here.
 std::intptr_t open(const fs::path& path, DWORD access, DWORD disposition) {
   constexpr DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
   return reinterpret_cast<std::intptr_t>(CreateFileW(path.c_str(), access, sharing, nullptr,

@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(host LANGUAGES CXX)
 
-add_compile_options(-fno-exceptions -fno-rtti -ffast-math -Wall -Wextra -Werror)
+add_compile_options(-fno-exceptions -fno-rtti -ffast-math -fvisibility=hidden -Wall -Wextra -Werror)
 
 if(GPT2_URL)
   include(FetchContent)
