@@ -12,7 +12,7 @@ endif()
 # The readers alone, with the headers that they share compiled once, so that CI can afford it.
 get_target_property(sources gpt2 SOURCES)
 list(FILTER sources INCLUDE REGEX "/lib/(base|base/posix|text|checkpoint|model)/[^/]*$")
-list(FILTER sources EXCLUDE REGEX "/(log|machine)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/machine\\.cpp$")
 get_target_property(libraries gpt2 LINK_LIBRARIES)
 list(FILTER libraries EXCLUDE REGEX "kernels")
 
@@ -23,7 +23,8 @@ target_include_directories(gpt2_readers PUBLIC
 target_link_libraries(gpt2_readers PUBLIC ${libraries})
 target_precompile_headers(gpt2_readers PRIVATE
   <algorithm> <filesystem> <functional> <map> <span> <spdlog/fmt/fmt.h> <variant> <vector>)
-set_source_files_properties("${PROJECT_SOURCE_DIR}/lib/base/formatter.cpp"
+set_source_files_properties(
+  "${PROJECT_SOURCE_DIR}/lib/base/formatter.cpp" "${PROJECT_SOURCE_DIR}/lib/base/log.cpp"
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -fno-inline)
 
 add_custom_target(fuzzers)
