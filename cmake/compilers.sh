@@ -1,17 +1,6 @@
 # ./run compilers: the quick tests with the oldest supported toolchain, and with the newest.
 # shellcheck shell=bash disable=SC2154  # ./run sets root, build and cores.
 
-# use_conda NAME PACKAGE...: sets $prefix to conda-forge's packages. False without micromamba.
-use_conda() {
-  prefix=$build/conda/$1
-  [[ ! -f $prefix/complete ]] || return 0
-  has micromamba || return 1
-  say "installing ${*:2} into $prefix"
-  rm -rf "$prefix"
-  quietly micromamba create --yes --prefix "$prefix" --channel conda-forge --override-channels "${@:2}"
-  touch "$prefix/complete"
-}
-
 # try_compiler PRESET [CMAKE FLAGS]
 try_compiler() {
   lock

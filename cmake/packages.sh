@@ -1,5 +1,5 @@
 # The system packages that ./run needs, and how it installs them.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 
 # Columns: group, check, Debian's package, Homebrew's. A check is a command, a header in <> or a
 # word that is_present knows, with | between alternatives.
@@ -125,4 +125,15 @@ install_missing() {
   else
     cannot_install "install this system's packages for what Debian calls: ${missing[*]}"
   fi
+}
+
+# use_conda NAME PACKAGE...: sets $prefix to conda-forge's packages. False without micromamba.
+use_conda() {
+  prefix=$build/conda/$1
+  [[ ! -f $prefix/complete ]] || return 0
+  has micromamba || return 1
+  say "installing ${*:2} into $prefix"
+  rm -rf "$prefix"
+  quietly micromamba create --yes --prefix "$prefix" --channel conda-forge --override-channels "${@:2}"
+  touch "$prefix/complete"
 }

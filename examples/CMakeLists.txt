@@ -18,6 +18,7 @@ add_library(gpt2_cli STATIC
   common/ordered_output.cpp
   common/output.cpp
   common/output_file.cpp
+  common/plan_report.cpp
   common/program.cpp
   common/request_settings.cpp
   common/results.cpp

@@ -15,7 +15,6 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr int frames_per_second = 60;
 constexpr auto frame_time = 1'000'000us / frames_per_second;
 constexpr auto slice = 2ms;
 constexpr std::uint64_t budget = gpt2::MiB(200);

@@ -135,7 +135,7 @@ void Scene::draw_character(const Character& character, int left, int frame) {
 
 void Scene::draw_graphs(std::span<const Frame> frames) {
   constexpr int floor = window_height - 10, height = 84, times = 10, memory = 450;
-  constexpr double frame_ms = 1000.0 / 60;
+  constexpr double frame_ms = 1000.0 / frames_per_second;
   const auto bar = [&](int x, double share, std::uint32_t colour) {
     const int size = int(height * std::min(share, 1.0));
     box(x, floor - size, 1, size, colour);

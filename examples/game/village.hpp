@@ -46,6 +46,8 @@ inline std::array<Character, 4> villagers() {
 inline constexpr std::array topics = {"the dragon", "the old mine", "the king", "the storm",
                                       "the forest"};
 
+inline constexpr int frames_per_second = 60;
+
 struct Frame {
   double step_ms = 0;
   double work_ms = 0;  ///< The step and the drawing.

@@ -16,11 +16,6 @@ namespace gpt2 {
 
 class Stream;
 
-struct StageTime {
-  std::string_view stage = {};  ///< For people. The stages may change between releases.
-  std::chrono::nanoseconds time = {};
-};
-
 /// A loaded model. One thread drives it at a time; `cancel` works from any. Engines share nothing.
 class Engine {
  public:

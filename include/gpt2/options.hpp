@@ -1,6 +1,7 @@
-// How an engine is set up, and the memory that this takes.
+// How an engine is set up, and the memory and time that it takes.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -80,6 +81,11 @@ struct Plan {
   int threads = 0;
   std::string device = {};  ///< For people: "cpu (avx2)".
   ModelShape model = {};
+};
+
+struct StageTime {
+  std::string_view stage = {};  ///< For people. The stages may change between releases.
+  std::chrono::nanoseconds time = {};
 };
 
 /// What `Engine::open` would take, from the model's headers alone. A model that does not fit is

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "base/units.hpp"
-#include "gpt2/engine.hpp"
+#include "gpt2/options.hpp"
 
 namespace gpt2::cpu {
 

@@ -17,6 +17,7 @@
 
 #include "base/failure.hpp"
 #include "cuda/libraries.hpp"
+#include "model/backend.hpp"
 
 void* cudnn_frontend::cudnn_dlhandle = nullptr;
 
@@ -28,7 +29,7 @@ using frontend::DataType_t;
 using frontend::graph::Graph;
 using Shape = FusedAttention::Shape;
 
-constexpr std::int64_t page_positions = 16;
+constexpr std::int64_t page_positions = model::page_positions;
 /// The first with paged caches and a causal mask for any number of queries.
 constexpr std::size_t oldest_version = 91002;
 

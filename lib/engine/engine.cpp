@@ -6,8 +6,8 @@
 #include "base/failure.hpp"
 #include "base/files.hpp"
 #include "base/host_files.hpp"
+#include "engine/blueprint.hpp"
 #include "engine/open.hpp"
-#include "engine/planner.hpp"
 #include "engine/runtime.hpp"
 
 namespace gpt2 {

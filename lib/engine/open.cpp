@@ -1,7 +1,7 @@
 #include "engine/open.hpp"
 
 #include "base/failure.hpp"
-#include "engine/planner.hpp"
+#include "engine/blueprint.hpp"
 
 namespace gpt2::engine {
 namespace {

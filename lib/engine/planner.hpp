@@ -1,48 +1,29 @@
 // Chooses the sizes that fit the budget, from a model's headers alone.
 #pragma once
 
-#include <memory>
+#include <cstdint>
 #include <string>
 
-#include "base/source.hpp"
-#include "cuda/gpu.hpp"
-#include "gpt2/options.hpp"
-#include "kernels/cpu/kernels.hpp"
-#include "model/backend.hpp"
-#include "model/model.hpp"
+#include "engine/blueprint.hpp"
 
 namespace gpt2::engine {
 
-/// All that is known before anything large is read or allocated.
-class Blueprint {
+class Planner {
  public:
-  /// A plan may be for a card that is not there. `options` must outlive the blueprint.
-  enum class Purpose { plan, open };
-  Blueprint(const Location& location, const Options& options, Purpose purpose);
+  Planner(const Blueprint& blueprint, const Options& options);
 
-  /// Starts the GPU, if there is one, tests it, and plans anew against what it then has free. Fails
-  /// if the plan does not fit.
-  void warm_up();
-  /// Plans for the CPU instead, if the options allow that. Else it fails with `why`.
-  void fall_back(const Error& why);
-  void require_fit() const;
-  std::unique_ptr<model::Backend> make_backend(Precision precision) const;
-
-  model::Model model;
-  const kernels::Kernels& kernels;
-  int threads;
-  std::unique_ptr<cuda::Gpu> gpu;  ///< Null for the CPU.
-  std::string why_cpu;             ///< If `Device::automatic` chose it.
-
-  Plan plan;
-  model::Capacity capacity;
+  Plan measure(const model::Capacity& capacity, Precision precision) const;
+  /// The bytes that run one request.
+  std::uint64_t minimum(int context, Precision precision) const;
+  /// Grows from the least that runs, spending first on what gains the most.
+  model::Capacity fit(int context, std::uint64_t limit) const;
+  /// Why `least` does not fit, and the settings that would.
+  std::string refusal(const Plan& least, std::uint64_t limit, std::uint64_t usable) const;
 
  private:
-  void choose_gpu(Purpose purpose);
-  void fit();
-  bool may_fall_back() const;
-
+  const Blueprint& blueprint_;
   const Options& options_;
+  std::uint64_t engine_bytes_;  ///< What the engine holds beside its arena and its back end.
 };
 
 }  // namespace gpt2::engine

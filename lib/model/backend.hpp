@@ -9,7 +9,8 @@
 
 #include "base/arena.hpp"
 #include "base/units.hpp"
-#include "gpt2/engine.hpp"
+#include "gpt2/options.hpp"
+#include "gpt2/tokenizer.hpp"
 
 namespace gpt2::model {
 

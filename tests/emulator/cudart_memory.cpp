@@ -70,10 +70,6 @@ cudaError_t cudaMallocHost(void** address, std::size_t bytes) {
   return allocate(CardCall(__func__), address, bytes, Allocation::pinned);
 }
 
-cudaError_t cudaHostAlloc(void** address, std::size_t bytes, unsigned /*flags*/) {
-  return cudaMallocHost(address, bytes);
-}
-
 cudaError_t cudaFree(void* address) {
   CardCall call(__func__);
   return release(call, address, call.device().index);

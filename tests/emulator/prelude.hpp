@@ -90,15 +90,8 @@ Value atomicAdd(Value* sum, std::type_identity_t<Value> value) {
   return old;
 }
 
-template <class Value>
-Value __ldg(const Value* address) {
-  return *address;
-}
-
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
-inline int __float_as_int(float value) { return std::bit_cast<int>(value); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
-inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
@@ -106,12 +99,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   return pick(0) | pick(1) << 8 | pick(2) << 16 | pick(3) << 24;
 }
 
-inline float __fdividef(float dividend, float divisor) {
-  return dividend * (fabsf(divisor) > 0x1p126F ? 0 : 1 / divisor);
-}
-
-// Macros, since the C library may declare these names as well.
-#define __expf(x) exp2f(float(x) * float(M_LOG2E))
+// A macro, since the C library may declare this name as well.
 #define rsqrtf(x) (1 / sqrtf(x))
 
 template <class A, class B>
