@@ -11,11 +11,13 @@ namespace gpt2::kernels::GPT2_ISA {
 
 template <class Element>
 Element* keys_of(const HeadCache& cache, int page) {
-  return reinterpret_cast<Element*>(cache.pages + page * cache.page_bytes);
+  return reinterpret_cast<Element*>(cache.keys) +
+         std::size_t(page) * page_positions * cache.head_size;
 }
 template <class Element>
 Element* values_of(const HeadCache& cache, int page) {
-  return keys_of<Element>(cache, page) + cache.head_size * page_positions;
+  return reinterpret_cast<Element*>(cache.values) +
+         std::size_t(page) * page_positions * round_up(cache.head_size, lanes);
 }
 
 template <class Element>
@@ -66,7 +68,9 @@ class Attention {
         stride_(round_up(positions_, block_outputs)) {}
 
   void run() {
-    for (int page = 0; page < pages_; page += panels) score(page);
+    // As with weights, a tile's pages come from streams that lie far apart.
+    const int stream_pages = (pages_ + panels - 1) / panels;
+    for (int page = 0; page < stream_pages; ++page) score(page, stream_pages);
     for (int row = 0; row < Rows; ++row) {
       totals_[row] = softmax(queries_.scores + row * stride_, positions_ - Rows + row + 1,
                              positions_, queries_.scale);
@@ -79,23 +83,27 @@ class Attention {
  private:
   static constexpr int panels = tile_panels(Rows);
 
+  static std::ptrdiff_t bytes_between(const Element* from, const Element* to) {
+    return (to - from) * std::ptrdiff_t(sizeof(Element));
+  }
+
   /// Past the last page, the last one stands in. Nothing reads those scores.
   int page_at(int index) const { return queries_.pages[smaller(index, pages_ - 1)]; }
 
-  void score(int first_page) {
+  void score(int first_page, int stream_pages) {
     const Element* keys[panels];
-    for (int i = 0; i < panels; ++i) keys[i] = keys_of<Element>(cache_, page_at(first_page + i));
+    for (int i = 0; i < panels; ++i)
+      keys[i] = keys_of<Element>(cache_, page_at(first_page + i * stream_pages));
     // A text's pages mostly lie in a row, so the first one's distance serves for all.
-    const Lookahead ahead{(page_at(first_page + block_panels) - page_at(first_page)) *
-                              std::ptrdiff_t(cache_.page_bytes),
-                          lanes * sizeof(Element)};
+    const Element* next = keys_of<Element>(cache_, page_at(first_page + 1));
+    const Lookahead ahead{bytes_between(keys[0], next), lanes * sizeof(Element)};
 
     Tile<Rows, panels> tile;
     tile.each([](Vec& sum, int /*row*/, int /*panel*/) { sum = zero(); });
     accumulate(tile, cache_.head_size, queries_.from + row_ * queries_.from_stride,
                queries_.from_stride, keys, lanes, ahead);
     tile.each([&](Vec& sum, int row, int panel) {
-      store(queries_.scores + row * stride_ + (first_page + panel) * lanes, sum);
+      store(queries_.scores + row * stride_ + (first_page + panel * stream_pages) * lanes, sum);
     });
   }
 
@@ -109,7 +117,8 @@ class Attention {
       for (int i = 0; i < Panels; ++i) {
         values[i] = values_of<Element>(cache_, page_at(page)) + first + i * lanes;
       }
-      const Lookahead ahead{(page_at(page + 2) - page_at(page)) * std::ptrdiff_t(cache_.page_bytes),
+      const Element* later = values_of<Element>(cache_, page_at(page + 2)) + first;
+      const Lookahead ahead{bytes_between(values[0], later),
                             std::ptrdiff_t(value_stride * sizeof(Element))};
       const int start = page * page_positions;
       accumulate(tile, smaller(page_positions, positions_ - start), queries_.scores + start,

@@ -13,8 +13,8 @@
 namespace gpt2::kernels {
 
 constexpr int lanes = 16;
-/// Weights are stored in panels of `lanes` outputs. A block is read as four streams, which draws
-/// a third more from memory than one stream does.
+/// Weights are stored in panels of `lanes` outputs. A block's four panels lie in four long streams,
+/// which draw more from memory than one stream or many short ones do.
 constexpr int block_panels = 4;
 constexpr int block_outputs = block_panels * lanes;
 /// Inputs that are rotated together at int8, and share a scale.
@@ -30,7 +30,7 @@ constexpr int score_rows = 6;
 
 enum class Format { int8, f16, f32 };
 
-/// Packed weights. A panel holds, in order:
+/// Packed weights. Stream s has panel s of each block, end to end. A panel holds, in order:
 ///   int8 with exact columns only: f16 [exact_inputs][lanes]
 ///   int8 only: f16 scales [groups][lanes], padded to a cache line
 ///   for each group: u8 [group_inputs / 4][lanes][4], or float [group_inputs][lanes]
@@ -39,6 +39,7 @@ struct Matrix {
   int groups;
   const int* exact_columns;  ///< `exact_inputs` of them, -1 where unused; or null.
   std::byte* panels;
+  std::size_t stream_bytes;
   std::size_t panel_bytes;
   std::size_t scales_offset;
   std::size_t groups_offset;
@@ -79,13 +80,13 @@ struct Product {
   std::size_t to_stride;
 };
 
-/// The cache of one attention head. A page holds keys as [head_size][page_positions] and then
-/// values as [page_positions][head_size padded to lanes].
+/// The cache of one attention head. Keys and values are read in turn, so each are a stream of
+/// their own.
 struct HeadCache {
   bool half;
   int head_size;
-  std::byte* pages;
-  std::size_t page_bytes;
+  std::byte* keys;    ///< [pages][head_size][page_positions]
+  std::byte* values;  ///< [pages][page_positions][head_size padded to lanes]
 };
 
 /// Queries at consecutive positions of one text.

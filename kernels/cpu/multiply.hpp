@@ -10,6 +10,9 @@
 
 namespace gpt2::kernels::GPT2_ISA {
 
+/// How far ahead a lone register tile asks for weights. Half of it, or twice, is slower.
+constexpr std::ptrdiff_t stream_ahead = 1024;
+
 using BlockSums = Vec[block_panels];
 
 /// Where one register tile works.
@@ -22,12 +25,12 @@ struct Place {
 
 template <int Rows, int Depth, class Weight>
 void add_floats(BlockSums* sums, const float* inputs, const Weight* first_panel,
-                std::size_t panel_bytes, Lookahead ahead) {
+                std::size_t stream_bytes, Lookahead ahead) {
   constexpr int panels = tile_panels(Rows);
   for (int first = 0; first < block_panels; first += panels) {
     const Weight* weights[panels];
     for (int i = 0; i < panels; ++i) {
-      weights[i] = first_panel + (first + i) * (panel_bytes / sizeof(Weight));
+      weights[i] = first_panel + (first + i) * (stream_bytes / sizeof(Weight));
     }
     Tile<Rows, panels> tile;
     tile.each([&](Vec& sum, int row, int panel) { sum = sums[row][first + panel]; });
@@ -46,7 +49,7 @@ struct FloatGroups {
   static void add(BlockSums* sums, const Matrix& matrix, const Inputs& inputs, const Place& at) {
     add_floats<Rows, group_inputs>(
         sums, inputs.floats + (std::size_t(at.group) * inputs.rows + at.row) * group_inputs,
-        group_of<FloatWeight>(matrix, at.panel, at.group), matrix.panel_bytes, at.ahead);
+        group_of<FloatWeight>(matrix, at.panel, at.group), matrix.stream_bytes, at.ahead);
   }
 };
 
@@ -59,7 +62,7 @@ struct Int8Groups {
   static void add(BlockSums* sums, const Matrix& matrix, const Inputs& inputs, const Place& at) {
     constexpr int panels = tile_panels(Rows, int8_sums);
     const QuantizedGroup* groups = inputs.quantized + std::size_t(at.group) * inputs.rows + at.row;
-    const std::size_t panel_bytes = matrix.panel_bytes;
+    const std::size_t stream_bytes = matrix.stream_bytes;
 
     for (int first = 0; first < block_panels; first += panels) {
       const auto* weights = group_of<std::uint8_t>(matrix, at.panel + first, at.group);
@@ -72,8 +75,8 @@ struct Int8Groups {
         Bytes loaded[panels];
 #pragma GCC unroll 8
         for (int panel = 0; panel < panels; ++panel) {
-          loaded[panel] = load_bytes(weights + panel * panel_bytes + i * lanes);
-          prefetch(weights + panel * panel_bytes, ahead.start);
+          loaded[panel] = load_bytes(weights + panel * stream_bytes + i * lanes);
+          prefetch(weights + panel * stream_bytes, ahead.start);
         }
         tile.each([&](Ints& sum, int row, int panel) {
           std::int32_t four = 0;
@@ -97,15 +100,16 @@ struct Int8Groups {
 template <class Groups>
 void add_groups(BlockSums* sums, const Matrix& matrix, const Inputs& inputs, const Product& product,
                 int panel) {
-  const auto other_panels = std::ptrdiff_t((block_panels - 1) * matrix.panel_bytes);
   for (int group = 0; group < matrix.groups; ++group) {
-    // After a panel's last group, its stream goes on in the next block.
+    // After a panel's last group come the next block's scales.
     const std::ptrdiff_t next =
-        Groups::group_bytes + (group + 1 < matrix.groups ? 0 : other_panels);
+        Groups::group_bytes +
+        (group + 1 < matrix.groups ? 0 : std::ptrdiff_t(matrix.groups_offset));
     each_tile<Groups::tile_rows>(product.rows, [&]<int Rows>(int row, int index, int tiles) {
       // Each tile asks for its share of the next group, so that memory is never left idle.
       const int share = (Groups::group_bytes + tiles - 1) / tiles;
-      const Lookahead ahead{next + index * share, (share + Groups::steps - 1) / Groups::steps};
+      const Lookahead ahead{tiles == 1 ? stream_ahead : next + index * share,
+                            (share + Groups::steps - 1) / Groups::steps};
       Groups::template add<Rows>(sums + row, matrix, inputs,
                                  {product.first_row + row, panel, group, ahead});
     });
@@ -117,7 +121,7 @@ inline void add_exact_columns(BlockSums* sums, const Matrix& matrix, const Input
   each_tile<float_tile_rows>(product.rows, [&]<int Rows>(int row, int /*index*/, int /*tiles*/) {
     add_floats<Rows, exact_inputs>(sums + row,
                                    inputs.exact + (product.first_row + row) * exact_inputs,
-                                   exact_of(matrix, panel), matrix.panel_bytes,
+                                   exact_of(matrix, panel), matrix.stream_bytes,
                                    {std::ptrdiff_t(matrix.groups_offset), sizeof(Vec)});
   });
 }
@@ -157,6 +161,10 @@ inline void multiply(const Matrix& matrix, const Inputs& inputs, const Product& 
     for (int i = 0; i < block_panels; ++i) {
       // Added last, the bias has time to arrive.
       if (product.bias != nullptr) prefetch(product.bias + (panel + i) * lanes);
+      // The tiles' own requests step over as much as the scales take.
+      for (std::size_t at = 0; at < matrix.groups_offset; at += sizeof(Vec)) {
+        prefetch(panel_of(matrix, panel + i) + at, stream_ahead);
+      }
       for (int row = 0; row < product.rows; ++row) sums[row][i] = zero();
     }
     if (matrix.exact_columns != nullptr) add_exact_columns(sums, matrix, inputs, product, panel);

@@ -8,7 +8,8 @@ namespace gpt2::kernels::GPT2_ISA {
 constexpr std::size_t group_weights = std::size_t{group_inputs} * lanes;
 
 inline std::byte* panel_of(const Matrix& matrix, int panel) {
-  return matrix.panels + panel * matrix.panel_bytes;
+  return matrix.panels + panel % block_panels * matrix.stream_bytes +
+         panel / block_panels * matrix.panel_bytes;
 }
 inline Half* exact_of(const Matrix& matrix, int panel) {
   return reinterpret_cast<Half*>(panel_of(matrix, panel));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/packer.hpp"
+
 namespace gpt2::cpu {
 namespace {
 
@@ -172,7 +174,7 @@ void Batch::run_tile(int phase, int tile, int thread) noexcept {
 }
 
 /// The start of the weights with which this thread will begin the next product.
-std::span<const std::byte> Batch::upcoming(int phase, int thread) const noexcept {
+Streams Batch::upcoming(int phase, int thread) const noexcept {
   do {
     if (++phase == phase_count_) return {};
   } while (phases_[phase].task != &Batch::multiply);
@@ -182,9 +184,10 @@ std::span<const std::byte> Batch::upcoming(int phase, int thread) const noexcept
   const int column = Workers::first_tile(thread, threads_, tiles_[phase]) %
                      divide_up(blocks_of(linear), next.tile_blocks);
   const Range blocks = Range{0, blocks_of(linear)}.piece(column, next.tile_blocks);
-  const std::size_t block_bytes = linear.matrix.panel_bytes * kernels::block_panels;
-  return {linear.matrix.panels + blocks.first * block_bytes,
-          std::min(blocks.count * block_bytes, max_upcoming_bytes)};
+  return {panel_of(linear.matrix, blocks.first, 0), kernels::block_panels,
+          linear.matrix.stream_bytes,
+          std::min(blocks.count * linear.matrix.panel_bytes,
+                   max_upcoming_bytes / kernels::block_panels)};
 }
 
 void Batch::spent(std::optional<int> phase, Clock::duration time) noexcept {

@@ -21,7 +21,7 @@ class Batch final : public Work {
   /// The tiles that are left do nothing.
   void abandon() noexcept { abandoned_ = true; }
   void run_tile(int phase, int tile, int thread) noexcept override;
-  std::span<const std::byte> upcoming(int phase, int thread) const noexcept override;
+  Streams upcoming(int phase, int thread) const noexcept override;
   void spent(std::optional<int> phase, Clock::duration time) noexcept override;
 
   std::span<const StageTime> profile() const noexcept { return profile_.times(); }

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "checkpoint/converted_format.hpp"
+#include "cpu/packer.hpp"
 
 namespace gpt2::cpu {
 namespace {
@@ -78,10 +79,6 @@ void transpose_quads(const std::byte* __restrict from, std::size_t rows, std::si
 /// Where one panel's rows start.
 std::byte* part_of(std::span<std::byte> rows, int panel) {
   return rows.data() + rows.size() / block_panels * panel;
-}
-
-std::byte* panel_of(const kernels::Matrix& matrix, int block, int panel) {
-  return matrix.panels + (block * block_panels + panel) * matrix.panel_bytes;
 }
 
 std::size_t quads_of(const kernels::Matrix& matrix) {

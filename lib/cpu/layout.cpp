@@ -41,12 +41,13 @@ class Binder {
     const ModelShape& shape = model_.config.shape;
     const int head_size = model_.config.head_size();
     const bool half = precision_ != Precision::f32;
-    const std::size_t page_bytes = std::size_t{half ? 2U : 4U} * kernels::page_positions *
-                                   (head_size + round_up(head_size, kernels::lanes));
-    // A head's pages lie together, so that a long context is read as one stream.
-    const std::size_t head_bytes = page_bytes * capacity_.pages;
+    const std::size_t column_bytes =
+        std::size_t{half ? 2U : 4U} * kernels::page_positions * capacity_.pages;
+    // A head's pages lie together, so that a long context is read in long streams.
+    const std::size_t head_bytes = column_bytes * (head_size + round_up(head_size, kernels::lanes));
     auto* pages = take<std::byte>(std::uint64_t{head_bytes} * shape.heads, Use::kv);
-    return Attention{.first_head = {half, head_size, pages, page_bytes},
+    return Attention{.first_head = {half, head_size, pages,
+                                    pages != nullptr ? pages + column_bytes * head_size : nullptr},
                      .head_bytes = head_bytes,
                      .heads = shape.heads,
                      .scale = stage.scale,

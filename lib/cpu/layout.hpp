@@ -48,7 +48,8 @@ struct Attention {
 
   kernels::HeadCache cache(int head) const {
     kernels::HeadCache cache = first_head;
-    cache.pages += head * head_bytes;
+    cache.keys += head * head_bytes;
+    cache.values += head * head_bytes;
     return cache;
   }
 };

@@ -77,7 +77,8 @@ void copy_quantized(const Chunk& chunk) {
 
 }  // namespace
 
-kernels::Matrix matrix_layout(int inputs, Precision precision, bool has_exact_columns) {
+kernels::Matrix matrix_layout(int inputs, int outputs, Precision precision,
+                              bool has_exact_columns) {
   constexpr std::size_t half_vector = lanes * sizeof(std::uint16_t);
   kernels::Matrix layout{};
   layout.groups = divide_up(inputs, group_inputs);
@@ -91,6 +92,7 @@ kernels::Matrix matrix_layout(int inputs, Precision precision, bool has_exact_co
     weight_bytes = precision == Precision::f16 ? 2 : 4;
   }
   layout.panel_bytes = layout.groups_offset + weight_bytes * layout.groups * group_inputs * lanes;
+  layout.stream_bytes = divide_up(outputs, block_outputs) * layout.panel_bytes;
   return layout;
 }
 
@@ -120,7 +122,8 @@ void pack_chunk(const kernels::Kernels& kernels, const model::Matrix& source, in
   const int outputs = std::min(chunk_outputs, padded_outputs(source) - first);
   const Chunk chunk{kernels, source, first, outputs, to, staging};
   for (int panel = 0; panel < outputs / lanes; ++panel) {
-    std::fill_n(to.panels + panel * to.panel_bytes, to.groups_offset, std::byte{});
+    std::fill_n(panel_of(to, panel / kernels::block_panels, panel % kernels::block_panels),
+                to.groups_offset, std::byte{});
   }
   if (source.quantized) {
     copy_quantized(chunk);

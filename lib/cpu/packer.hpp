@@ -18,7 +18,15 @@ inline int padded_outputs(const model::Matrix& matrix) {
 }
 
 /// All of a packed matrix but its pointers.
-kernels::Matrix matrix_layout(int inputs, Precision precision, bool has_exact_columns);
+kernels::Matrix matrix_layout(int inputs, int outputs, Precision precision, bool has_exact_columns);
+
+inline std::byte* panel_of(const kernels::Matrix& matrix, int block, int stream) {
+  return matrix.panels + stream * matrix.stream_bytes + block * matrix.panel_bytes;
+}
+
+inline std::size_t bytes_of(const kernels::Matrix& matrix) {
+  return kernels::block_panels * matrix.stream_bytes;
+}
 
 /// The scratch that the next two need.
 std::size_t staging_floats(const model::Matrix& source);
@@ -27,7 +35,7 @@ std::size_t staging_floats(const model::Matrix& source);
 void choose_exact_columns(const model::Matrix& source, const model::Weight& gains,
                           std::span<int> columns, std::span<float> staging);
 
-/// Packs the chunk that starts at output `first`, whose panels are the first of `to`.
+/// Packs the chunk that starts at output `first`, whose blocks are the first of `to`.
 void pack_chunk(const kernels::Kernels& kernels, const model::Matrix& source, int first,
                 const kernels::Matrix& to, std::span<float> staging);
 

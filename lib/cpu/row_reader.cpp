@@ -12,10 +12,6 @@ namespace {
 using kernels::block_panels;
 using kernels::lanes;
 
-std::size_t chunk_bytes(const kernels::Matrix& chunk) {
-  return chunk.panel_bytes * (chunk_outputs / lanes);
-}
-
 /// Staging serves for packing a chunk, and then for one block of it as rows, which is no larger.
 std::size_t floats_for(const model::Matrix& source, const kernels::Matrix& chunk) {
   return std::max(staging_floats(source), block_panels * chunk.panel_bytes / sizeof(float));
@@ -23,9 +19,10 @@ std::size_t floats_for(const model::Matrix& source, const kernels::Matrix& chunk
 
 /// A panel of floats is [inputs][lanes].
 template <std::size_t Size>
-void turn_panels(const std::byte* panels, std::size_t inputs, std::byte* rows) {
-  for (std::size_t row = 0; row < kernels::block_outputs; ++row) {
-    const std::byte* lane = panels + (row / lanes * inputs * lanes + row % lanes) * Size;
+void turn_panels(const kernels::Matrix& matrix, int block, std::byte* rows) {
+  const std::size_t inputs = std::size_t{kernels::group_inputs} * matrix.groups;
+  for (int row = 0; row < kernels::block_outputs; ++row) {
+    const std::byte* lane = panel_of(matrix, block, row / lanes) + row % lanes * Size;
     for (std::size_t i = 0; i < inputs; ++i) {
       std::memcpy(rows + (row * inputs + i) * Size, lane + i * lanes * Size, Size);
     }
@@ -38,8 +35,8 @@ RowReader::RowReader(const kernels::Kernels& kernels, const model::Matrix& sourc
                      Precision precision, const model::Weight* gains)
     : kernels_(kernels),
       source_(source),
-      chunk_(matrix_layout(source.inputs(), precision, gains != nullptr)),
-      panels_(chunk_bytes(chunk_)),
+      chunk_(matrix_layout(source.inputs(), chunk_outputs, precision, gains != nullptr)),
+      panels_(bytes_of(chunk_)),
       staging_(floats_for(source, chunk_)) {
   chunk_.panels = panels_.data();
   if (gains == nullptr || precision != Precision::int8) return;
@@ -49,8 +46,8 @@ RowReader::RowReader(const kernels::Kernels& kernels, const model::Matrix& sourc
 }
 
 std::uint64_t RowReader::memory_bytes(const model::Matrix& source, Precision precision) {
-  const kernels::Matrix chunk = matrix_layout(source.inputs(), precision, true);
-  return chunk_bytes(chunk) + (floats_for(source, chunk) + kernels::exact_inputs) * sizeof(float);
+  const kernels::Matrix chunk = matrix_layout(source.inputs(), chunk_outputs, precision, true);
+  return bytes_of(chunk) + (floats_for(source, chunk) + kernels::exact_inputs) * sizeof(float);
 }
 
 model::Int8Rows RowReader::next() {
@@ -66,7 +63,7 @@ model::Int8Rows RowReader::next() {
   const auto values =
       std::as_writable_bytes(std::span(staging_)).first(block_panels * chunk_.panel_bytes);
   const auto turn = chunk_.format == kernels::Format::f16 ? turn_panels<2> : turn_panels<4>;
-  turn(&panels_[block * values.size()], chunk_.groups * kernels::group_inputs, values.data());
+  turn(chunk_, block, values.data());
   return {.count = kernels::block_outputs, .values = values, .scales = {}, .exact = {}};
 }
 

@@ -12,7 +12,6 @@ namespace gpt2::cpu {
 namespace {
 
 using kernels::group_inputs;
-using kernels::lanes;
 
 constexpr std::size_t chunk_bytes = 4 << 20;
 
@@ -34,14 +33,16 @@ kernels::Matrix WeightStore::place(const model::Matrix& matrix, Arena& arena,
     if (placed.source.weight.tensor == matrix.weight.tensor) return placed.to;
   }
   const bool has_exact_columns = outliers_from != nullptr && precision_ == Precision::int8;
-  Packed packed{matrix, matrix_layout(matrix.inputs(), precision_, has_exact_columns), {}, {}};
+  Packed packed{matrix,
+                matrix_layout(matrix.inputs(), matrix.outputs(), precision_, has_exact_columns),
+                {},
+                {}};
   if (has_exact_columns) {
     packed.gains = outliers_from->gain;
     packed.exact_columns = arena.take<int>(kernels::exact_inputs, Use::weights);
     packed.to.exact_columns = packed.exact_columns.data();
   }
-  const std::uint64_t panels = padded_outputs(matrix) / lanes;
-  packed.to.panels = arena.take<std::byte>(panels * packed.to.panel_bytes, Use::weights).data();
+  packed.to.panels = arena.take<std::byte>(bytes_of(packed.to), Use::weights).data();
   return matrices_.emplace_back(packed).to;
 }
 
@@ -125,7 +126,7 @@ class WeightStore::Loader final : Work {
   void load(const Packed& matrix, int chunk, int thread) const {
     const int first = chunk * chunk_outputs;
     kernels::Matrix to = matrix.to;
-    to.panels += first / lanes * to.panel_bytes;
+    to.panels = panel_of(to, first / kernels::block_outputs, 0);
     const std::size_t share = store_.staging_.size() / store_.threads_;
     pack_chunk(store_.kernels_, matrix.source, first, to,
                store_.staging_.subspan(thread * share, share));

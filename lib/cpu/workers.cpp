@@ -30,16 +30,20 @@ class Workers::Waiter {
   Clock::duration waited(Deadline now) const { return now - since_; }
   void restart(Deadline now) { since_ = now; }
 
-  void expect(std::span<const std::byte> memory) {
-    if (memory.data() != upcoming_.data()) fetched_ = 0;
+  void expect(const Streams& memory) {
+    if (memory.start != upcoming_.start) fetched_ = 0;
     upcoming_ = memory;
   }
 
   void wait_briefly(Deadline now) {
     // Generation is bound by memory, and a tenth of its time is waits: these put that time to use.
-    if (fetched_ < upcoming_.size()) {
-      const std::size_t end = std::min(fetched_ + 1024, upcoming_.size());
-      for (; fetched_ < end; fetched_ += 64) prefetch_for_later(&upcoming_[fetched_]);
+    if (fetched_ < upcoming_.bytes) {
+      const std::size_t end = std::min(fetched_ + 256, upcoming_.bytes);
+      for (; fetched_ < end; fetched_ += 64) {
+        for (int i = 0; i < upcoming_.count; ++i) {
+          prefetch_for_later(upcoming_.start + i * upcoming_.stride + fetched_);
+        }
+      }
     } else if (waited(now) > spin_time) {
       std::this_thread::yield();
     } else {
@@ -49,7 +53,7 @@ class Workers::Waiter {
 
  private:
   Deadline since_ = Clock::now();
-  std::span<const std::byte> upcoming_;
+  Streams upcoming_;
   std::size_t fetched_ = 0;
 };
 

@@ -22,15 +22,21 @@
 
 namespace gpt2::cpu {
 
+/// Equal runs of memory, `stride` apart, that are read side by side.
+struct Streams {
+  const std::byte* start = nullptr;
+  int count = 0;
+  std::size_t stride = 0;
+  std::size_t bytes = 0;  ///< Of each.
+};
+
 class Work {
  public:
   /// `thread` counts from 0, the caller, and picks scratch memory.
   virtual void run_tile(int phase, int tile, int thread) noexcept = 0;
 
   /// Memory that this thread is likely to read in a later phase. Asked while its tile is claimed.
-  virtual std::span<const std::byte> upcoming(int /*phase*/, int /*thread*/) const noexcept {
-    return {};
-  }
+  virtual Streams upcoming(int /*phase*/, int /*thread*/) const noexcept { return {}; }
 
   /// Tells the caller's thread how long it spent on a tile of a phase, or waiting for one.
   virtual void spent(std::optional<int> /*phase*/, Clock::duration /*time*/) noexcept {}

@@ -17,10 +17,11 @@ constexpr float scale = 0.3F;
 std::vector<float> attend(const kernels::Kernels& kernels, const std::vector<float>& qkv,
                           int head_size, bool half, int chunk) {
   const std::vector<std::int32_t> pages = {4, 0, 5, 2, 1, 3};
-  const std::size_t page_bytes =
-      (half ? 2U : 4U) * page_positions * (head_size + round_up(head_size, kernels::lanes));
-  std::vector<std::byte> memory(pages.size() * page_bytes, std::byte{0xFF});
-  const kernels::HeadCache cache{half, head_size, memory.data(), page_bytes};
+  const std::size_t column_bytes = pages.size() * page_positions * (half ? 2 : 4);
+  std::vector<std::byte> keys(column_bytes * head_size, std::byte{0xFF});
+  std::vector<std::byte> values(column_bytes * round_up(head_size, kernels::lanes),
+                                std::byte{0xFF});
+  const kernels::HeadCache cache{half, head_size, keys.data(), values.data()};
   const int stride = 3 * head_size + kernels::lanes;
   const std::vector<float> rows = spread(qkv, 3 * head_size, stride);
   std::vector<float> scores(kernels::score_rows * round_up(positions, kernels::block_outputs),

@@ -38,8 +38,8 @@ class Layer {
         in_stride_(round_up(inputs, group_inputs)),
         out_stride_(round_up(outputs_, kernels::block_outputs)),
         exact_columns_(std::move(exact_columns)),
-        matrix_(cpu::matrix_layout(inputs, precision, !exact_columns_.empty())),
-        panels_(matrix_.panel_bytes * out_stride_ / kernels::lanes) {
+        matrix_(cpu::matrix_layout(inputs, outputs_, precision, !exact_columns_.empty())),
+        panels_(cpu::bytes_of(matrix_)) {
     matrix_.panels = panels_.data();
     if (!exact_columns_.empty()) {
       exact_columns_.resize(kernels::exact_inputs, -1);

@@ -53,7 +53,7 @@ inline void store(std::int8_t* to, Vec a) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(a.all)));
 }
 inline void prefetch(const void* address) {
-  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
+  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T1);
 }
 
 inline Vec operator+(Vec a, Vec b) { return {_mm512_add_ps(a.all, b.all)}; }

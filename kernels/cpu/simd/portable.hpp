@@ -55,6 +55,7 @@ inline void store(std::uint16_t* to, const Vec& a) {
 inline void store(std::int8_t* to, const Vec& a) {
   for (int i = 0; i < lanes; ++i) to[i] = std::int8_t(a.lane[i] > -128 ? a.lane[i] : 0);
 }
+/// A hint. On x86 it fills the second-level cache, which can wait for more lines than the first.
 inline void prefetch(const void* /*address*/) {}
 
 inline Vec operator+(const Vec& a, const Vec& b) {
