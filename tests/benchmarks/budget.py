@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from project import BUILD, print_table, real_model, report_progress, run_program
+from project import BUILD, peak_bytes, print_table, real_model, report_progress, run_program
 
 MIB = 1 << 20
 ALLOWANCE_MIB = 16
@@ -98,7 +98,7 @@ def measure(run: Run, scratch: Path) -> tuple[float, float]:
     seconds = time.perf_counter() - start
     if status != 0 or len(results.read_bytes().splitlines()) != len(run.lines):
         sys.exit(f"error: {run.title} did not finish")
-    return usage.ru_maxrss / (MIB if sys.platform == "darwin" else 1024), seconds
+    return peak_bytes(usage.ru_maxrss) / MIB, seconds
 
 
 def main() -> int:

@@ -37,6 +37,11 @@ def real_model(name: str) -> Path:
     sys.exit(f"error: {folders[0]} is missing; ./run test downloads it")
 
 
+def peak_bytes(max_rss: int) -> int:
+    """From getrusage's unit."""
+    return max_rss * (1 if sys.platform == "darwin" else 1024)
+
+
 def report_progress(message: str) -> None:
     print(message, file=sys.stderr)
 
