@@ -2,6 +2,12 @@ cmake_minimum_required(VERSION 3.22)
 if(PROJECT_NAME AND NOT CMAKE_CXX_COMPILER_LOADED)
   message(FATAL_ERROR "libgpt2 is built as C++: add CXX to the languages of ${PROJECT_NAME}'s project()")
 endif()
+# Before project(), which with MSVC would choose Debug.
+get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR AND NOT multi_config
+    AND NOT CMAKE_BUILD_TYPE AND NOT DEFINED ENV{CMAKE_BUILD_TYPE})
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
 project(gpt2 VERSION 0.1.0 DESCRIPTION "GPT-2 inside your program" LANGUAGES CXX)
 
 option(GPT2_BUILD_FUZZERS "Build the libFuzzer targets; the preset fuzz has their flags" OFF)
@@ -13,9 +19,6 @@ option(GPT2_SENTENCEPIECE "Read spiece.model, if SentencePiece is installed" ON)
 option(GPT2_SHARED_SENTENCEPIECE "The shared library too, which then depends on it" OFF)
 option(GPT2_WERROR "Treat warnings as errors" OFF)
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
-endif()
 # For our own folders, where a host has chosen no build type.
 add_compile_options($<$<CONFIG:>:-O2>)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -81,7 +81,7 @@ foreach(pair spdlog:libspdlog-dev fmt:libfmt-dev nlohmann_json:nlohmann-json3-de
   set(licences /usr/share/doc/${CMAKE_MATCH_2}/copyright)
   if(${name}_SOURCE_DIR)
     file(GLOB licences "${${name}_SOURCE_DIR}/LICENSE" "${${name}_SOURCE_DIR}/LICENSE.[Mm]*"
-      "${${name}_SOURCE_DIR}/COPYING")
+      "${${name}_SOURCE_DIR}/COPYING" "${${name}_SOURCE_DIR}/include/spdlog/fmt/bundled/fmt.license.rst")
   endif()
   install(FILES ${licences} DESTINATION "${CMAKE_INSTALL_DOCDIR}/${name}" OPTIONAL)
 endforeach()

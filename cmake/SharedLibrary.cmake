@@ -9,7 +9,7 @@ target_compile_options(gpt2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-inter
 # Code that sees no weight, token or logit is built to be small.
 get_target_property(cold gpt2 SOURCES)
 list(FILTER cold INCLUDE REGEX "/lib/((base|c|checkpoint|convert|model)/[a-z_]+|\
-cuda/(cards|causes|nvml)|engine/(diagnose|engine|open|planner))\\.cpp$")
+cuda/(cards|causes|nvml)|engine/(blueprint|diagnose|engine|open|planner))\\.cpp$")
 list(FILTER cold EXCLUDE REGEX "/(crc32c|formatter|json|parts|quantized|tensor|weights)\\.cpp$")
 set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
@@ -26,6 +26,8 @@ set_target_properties(gpt2_shared PROPERTIES
 if(WIN32)
   # .NET looks for gpt2.dll, whichever compiler made it.
   set_target_properties(gpt2_shared PROPERTIES PREFIX "")
+  # Else it would need three of MinGW's DLLs beside it.
+  target_link_options(gpt2_shared PRIVATE $<$<BOOL:${MINGW}>:-static>)
 endif()
 
 if(TARGET gpt2_sentencepiece AND NOT GPT2_SHARED_SENTENCEPIECE)

@@ -5,6 +5,7 @@
 #include "common/failure.hpp"
 #include "common/model_flags.hpp"
 #include "common/open_engine.hpp"
+#include "common/path.hpp"
 #include "common/signals.hpp"
 
 namespace cli {
@@ -18,14 +19,14 @@ constexpr const char* examples =
 void write(const std::filesystem::path& model, const std::string& output,
            const EngineFlags& flags) {
   gpt2::Options options = flags.options;
-  options.tokenizer = flags.model.tokenizer.value_or("");
+  options.tokenizer = path_of(flags.model.tokenizer.value_or(""));
   options.on_log = log_message;
   ProgressBar bar("converting");
   options.on_progress = [&bar](double done) {
     bar.show(done);
     return !interrupted();
   };
-  const std::uint64_t bytes = take(gpt2::convert(model, output, options));
+  const std::uint64_t bytes = take(gpt2::convert(model, path_of(output), options));
   say(Level::info, concat("wrote ", output, ": ", flags.model.name, " at ",
                           name_of(options.precision), ", ", size_text(bytes)));
 }

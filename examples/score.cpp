@@ -4,6 +4,7 @@
 #include "common/npy_file.hpp"
 #include "common/open_engine.hpp"
 #include "common/output.hpp"
+#include "common/path.hpp"
 #include "common/request_settings.hpp"
 #include "common/runner.hpp"
 #include "score/hidden_text.hpp"
@@ -123,7 +124,7 @@ void score(Arguments arguments) {
     fail(ErrorCode::invalid_input, "--logits takes one text, so --input must have one line");
   }
   std::optional<NpyFile> logits;
-  if (flags.logits && !flags.engine.dry_run) logits.emplace(*flags.logits);
+  if (flags.logits && !flags.engine.dry_run) logits.emplace(path_of(*flags.logits));
 
   const std::filesystem::path model = find_model(flags.engine);
   const int texts =

@@ -42,7 +42,7 @@ jobs:
           # CUDA 12 still serves the GTX 10 series.
           cuda: 12.9.1
           method: network
-          sub-packages: '["nvcc", "cudart", "cublas", "cublas_dev", "thrust"]'
+          sub-packages: '["nvcc", "cudart", "cublas", "cublas_dev", "thrust", "documentation"]'
       - name: Configure
         run: >
           cmake --preset release -G Ninja -DCMAKE_C_COMPILER=cl -DCMAKE_CXX_COMPILER=cl

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/failure.hpp"
+#include "common/path.hpp"
 #include "common/signals.hpp"
 
 namespace cli {
@@ -47,7 +48,7 @@ bool Entry::has(const std::string& key) const {
 
 BatchFile::BatchFile(const std::string& path, Lines lines, const std::optional<std::string>& column)
     : file_(path), lines_(lines) {
-  const std::string extension = lower_case(std::filesystem::path(path).extension().string());
+  const std::string extension = lower_case(path_of(path).extension().string());
   if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") lines_ = Lines::json;
   if (extension == ".xlsx" || extension == ".xls" || extension == ".ods") {
     fail(ErrorCode::invalid_input, path, " is a workbook; save its sheet as ",

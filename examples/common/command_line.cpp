@@ -6,6 +6,7 @@
 #include "common/console.hpp"
 #include "common/failure.hpp"
 #include "common/output.hpp"
+#include "common/path.hpp"
 #include "gpt2/version.hpp"
 
 namespace cli {
@@ -87,7 +88,7 @@ void CommandLine::check_exclusive() const {
 }
 
 void CommandLine::parse(Arguments arguments) {
-  app_->name(std::filesystem::path(arguments.front()).filename().string());
+  app_->name(path_of(arguments.front()).filename().string());
   try {
     app_->parse(static_cast<int>(arguments.size()), arguments.data());
     check_exclusive();

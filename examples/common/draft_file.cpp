@@ -1,6 +1,7 @@
 #include "common/draft_file.hpp"
 
 #include "common/failure.hpp"
+#include "common/path.hpp"
 #include "common/process.hpp"
 
 namespace cli {
@@ -9,8 +10,8 @@ namespace fs = std::filesystem;
 
 DraftFile::DraftFile(const fs::path& path)
     : target_(fs::is_other(path) ? fs::path() : place_to_write(path)),
-      draft_(target_.empty() ? path.string()
-                             : concat(target_.string(), '.', process_id(), ".part")),
+      draft_(target_.empty() ? path
+                             : path_of(concat(target_.string(), '.', process_id(), ".part"))),
       file_(std::in_place, draft_, OutputFile::Mode::replace, path) {
   std::error_code error;  // Not every file system has permissions.
   const fs::file_status older = fs::status(target_, error);

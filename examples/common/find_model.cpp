@@ -9,6 +9,7 @@
 #include "common/failure.hpp"
 #include "common/hub/cache.hpp"
 #include "common/hub/download.hpp"
+#include "common/path.hpp"
 
 namespace cli {
 namespace {
@@ -83,8 +84,9 @@ fs::path find_model(const std::string& name, const fs::path& models_dir, Parts n
   if (name.empty()) fail(ErrorCode::invalid_input, "--model is empty; give a folder or a name");
   const std::string repository = repository_of(name);
 
-  std::vector<fs::path> places = {name};
-  if (fs::path(name).is_relative()) places.push_back(models_dir / name);
+  const fs::path given = path_of(name);
+  std::vector<fs::path> places = {given};
+  if (given.is_relative()) places.push_back(models_dir / given);
   if (!repository.empty() && repository != name) places.push_back(models_dir / repository);
   std::string tried;
   for (const fs::path& place : places) {
@@ -94,7 +96,7 @@ fs::path find_model(const std::string& name, const fs::path& models_dir, Parts n
       return found(place);
     }
     // A TensorFlow checkpoint goes by the start of its files' names.
-    if (fs::exists(place.string() + ".index", ignored)) return found(place);
+    if (fs::exists(fs::path(place).concat(".index"), ignored)) return found(place);
     tried += (tried.empty() ? "\n  tried " : ", ") + place.string();
   }
   if (repository.empty()) {
@@ -110,13 +112,13 @@ fs::path find_model(const std::string& name, const fs::path& models_dir, Parts n
     no_download_reason = "HF_HUB_OFFLINE is set; unset it to download the model";
   }
   if (!no_download_reason.empty()) {
-    fail(ErrorCode::bad_model, note_on_path(name), repository, " is not on this machine, and ",
+    fail(ErrorCode::bad_model, note_on_path(given), repository, " is not on this machine, and ",
          no_download_reason, tried);
   }
   try {
     hub::download(repository, models_dir / repository, needed);
   } catch (const std::runtime_error& error) {
-    fail(ErrorCode::bad_model, note_on_path(name), "cannot download ", repository, ": ",
+    fail(ErrorCode::bad_model, note_on_path(given), "cannot download ", repository, ": ",
          error.what(), tried);
   }
   return found(models_dir / repository);

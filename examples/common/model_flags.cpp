@@ -5,6 +5,7 @@
 
 #include "common/failure.hpp"
 #include "common/find_model.hpp"
+#include "common/path.hpp"
 
 namespace cli {
 namespace {
@@ -73,10 +74,10 @@ void ModelFlags::add_to(CommandLine& command_line) {
 }
 
 gpt2::Tokenizer ModelFlags::open_tokenizer() const {
-  if (tokenizer) return take(gpt2::Tokenizer::open(*tokenizer));
-  auto own = gpt2::Tokenizer::open(find_model(name, models_dir, {.vocabulary = true}));
+  if (tokenizer) return take(gpt2::Tokenizer::open(path_of(*tokenizer)));
+  auto own = gpt2::Tokenizer::open(find_model(name, path_of(models_dir), {.vocabulary = true}));
   if (own || own.error().code != ErrorCode::no_vocabulary) return take(std::move(own));
-  return take(gpt2::Tokenizer::open(find_standard_vocabulary(models_dir)));
+  return take(gpt2::Tokenizer::open(find_standard_vocabulary(path_of(models_dir))));
 }
 
 void EngineFlags::add_precision_to(CommandLine& command_line) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "common/environment.hpp"
+#include "common/path.hpp"
 
 namespace cli {
 namespace {
@@ -16,9 +17,10 @@ constexpr bool installed = false;
 /// Empty for a user without a home.
 std::filesystem::path user_cache() {
   for (const char* variable : {"XDG_CACHE_HOME", "LOCALAPPDATA"}) {
-    if (std::filesystem::path cache = environment(variable); cache.is_absolute()) return cache;
+    if (std::filesystem::path cache = path_of(environment(variable)); cache.is_absolute())
+      return cache;
   }
-  const std::filesystem::path home = environment("HOME");
+  const std::filesystem::path home = path_of(environment("HOME"));
   return home.empty() ? home : home / ".cache";
 }
 

@@ -6,6 +6,7 @@
 #include "common/failure.hpp"
 #include "common/find_model.hpp"
 #include "common/output.hpp"
+#include "common/path.hpp"
 #include "common/plan_report.hpp"
 #include "common/signals.hpp"
 #include "gpt2/convert.hpp"
@@ -42,7 +43,7 @@ gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int 
   if (options.batch_size == 0) {
     options.batch_size = std::clamp(requests, 1, EngineFlags::most_by_default);
   }
-  options.tokenizer = flags.model.tokenizer.value_or("");
+  options.tokenizer = path_of(flags.model.tokenizer.value_or(""));
   options.memory = flags.memory.bytes;
   if (flags.memory.share_of_free > 0) take_share(folder, flags.memory.share_of_free, options);
   options.on_log = log_message;
@@ -115,7 +116,7 @@ void log_message(gpt2::LogLevel level, std::string_view message) {
 }
 
 fs::path find_model(EngineFlags& flags) {
-  fs::path path = find_model(flags.model.name, flags.model.models_dir,
+  fs::path path = find_model(flags.model.name, path_of(flags.model.models_dir),
                              {.weights = true, .vocabulary = !flags.model.tokenizer},
                              no_download_reason(flags));
   if (flags.precision_given) return path;
@@ -140,7 +141,7 @@ void with_vocabulary(const EngineFlags& flags,
   }
   EngineFlags completed = flags;
   completed.model.tokenizer =
-      find_standard_vocabulary(flags.model.models_dir, no_download_reason(flags)).string();
+      find_standard_vocabulary(path_of(flags.model.models_dir), no_download_reason(flags)).string();
   work(completed);
 }
 

@@ -79,7 +79,7 @@ public sealed class Gpt2 : IDisposable {
     public UIntPtr structSize;
     public ulong memory;
     public int batchSize, context, threads, precision;
-    public IntPtr userData, onLog, onProgress;
+    public IntPtr userData, onLog, onProgress, tokenizer;
   }
 
   [StructLayout(LayoutKind.Sequential)]

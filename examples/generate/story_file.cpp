@@ -5,6 +5,7 @@
 
 #include "common/draft_file.hpp"
 #include "common/failure.hpp"
+#include "common/path.hpp"
 #include "common/text_file.hpp"
 
 namespace cli {
@@ -28,7 +29,7 @@ std::string bytes_of(const fs::path& path) {
 
 }  // namespace
 
-StoryFile::StoryFile(const std::optional<std::string>& path) : path_(path.value_or("")) {
+StoryFile::StoryFile(const std::optional<std::string>& path) : path_(path_of(path.value_or(""))) {
   if (path_ == "-" || (fs::exists(path_) && !fs::is_regular_file(path_))) {
     fail(ErrorCode::invalid_input, "--story must name an ordinary file, which ", *path, " is not");
   }

@@ -5,6 +5,7 @@
 #include "common/console.hpp"
 #include "common/failure.hpp"
 #include "common/output.hpp"
+#include "common/path.hpp"
 #include "common/signals.hpp"
 #include "generate/keyboard.hpp"
 #include "generate/story.hpp"
@@ -201,7 +202,7 @@ class WritingLoop {
 
   bool save(std::string_view path = {}) {
     try {
-      path.empty() ? file_.save(story_.text()) : file_.save_as(path, story_.text());
+      path.empty() ? file_.save(story_.text()) : file_.save_as(path_of(path), story_.text());
       return true;
     } catch (const std::runtime_error& error) {
       say(Level::error, concat(error.what(), "; /save FILE keeps the story elsewhere"));

@@ -66,11 +66,12 @@ typedef struct gpt2_options {
   void (*on_log)(void* user_data, int32_t level, const char* message);
   /// Gets the share of the load that is done, from 0 to 1. Returning 0 cancels the load.
   int32_t (*on_progress)(void* user_data, double done);
+  const char* tokenizer;  ///< Where the vocabulary is, if not with the model.
 
   int32_t device;
   int32_t gpu;  ///< Which card. -1 is the usable one with the most free memory.
   int32_t cudnn;
-  const char* tokenizer;  ///< Where the vocabulary is, if not with the model.
+  int32_t reserved;
 } gpt2_options;
 
 /// Sets `struct_size` and the defaults: `gpt2_init_options(&options, sizeof options)`.

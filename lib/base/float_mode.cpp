@@ -9,6 +9,9 @@
 namespace gpt2 {
 
 void StandardFloats::enter() noexcept {
+#ifdef GPT2_X86_64
+  host_sse_ = _mm_getcsr();
+#endif
   std::fegetenv(&host_);
   std::fesetenv(FE_DFL_ENV);
   // Not every C library's default environment clears flush-to-zero, or Arm's other f16 format.
@@ -19,6 +22,11 @@ void StandardFloats::enter() noexcept {
 #endif
 }
 
-void StandardFloats::leave() noexcept { std::fesetenv(&host_); }
+void StandardFloats::leave() noexcept {
+  std::fesetenv(&host_);
+#ifdef GPT2_X86_64
+  _mm_setcsr(host_sse_);
+#endif
+}
 
 }  // namespace gpt2

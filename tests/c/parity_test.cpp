@@ -22,12 +22,13 @@ std::unique_ptr<gpt2_engine, void (*)(gpt2_engine*)> open_in_c(const ModelFolder
 TEST_CASE("the C API's defaults give the C++ API's text, and its steps allocate nothing") {
   const ModelFolder folder;
   const bool end_at_sentence = GENERATE(false, true);
-  // A full stop, then a line's end.
-  const std::array<gpt2_token_bias, 2> biases = {{{13, 4}, {198, 4}}};
+  // Full stops until they would repeat, and then a line's end.
+  const std::array<gpt2_token_bias, 2> biases = {{{13, 40}, {198, 20}}};
   Engine engine = open(folder.path());
   const Completion expected = generate(engine, {.prompt = "a",
                                                 .seed = 7,
-                                                .logit_bias = {{13, 4}, {198, 4}},
+                                                .no_repeat_ngram = 2,
+                                                .logit_bias = {{13, 40}, {198, 20}},
                                                 .end_at_sentence = end_at_sentence});
   REQUIRE(expected.last.finish == (end_at_sentence ? Finish::stop : Finish::length));
 
@@ -36,6 +37,7 @@ TEST_CASE("the C API's defaults give the C++ API's text, and its steps allocate 
   gpt2_init_request(&request, sizeof request);
   request.prompt = "a";
   request.seed = 7;
+  request.no_repeat_ngram = 2;
   request.logit_bias = biases.data();
   request.logit_bias_count = biases.size();
   request.end_at_sentence = end_at_sentence;

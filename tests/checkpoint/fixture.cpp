@@ -14,7 +14,7 @@ fs::path fixture(std::string_view name) {
 }
 
 // Deep enough that "../../models" stays within the test's own folder.
-FixtureCopy::FixtureCopy(std::string_view name) : path_(home_.path() / "мои модели" / "a copy") {
+FixtureCopy::FixtureCopy(std::string_view name) : path_(home_.path() / u8"мои модели" / "a copy") {
   fs::create_directories(path_);
   fs::copy(fixture(name), path_, fs::copy_options::recursive);
 }

@@ -2,6 +2,7 @@
 #include <fstream>
 
 #include "base/crc32c.hpp"
+#include "base/disk.hpp"
 #include "base/files.hpp"
 #include "checkpoint/checkpoint.hpp"
 #include "checkpoint/fixture.hpp"
@@ -19,6 +20,8 @@ void copy_files(const fs::path& from, const fs::path& to) {
     write_file(to / file.path().filename(), read_file(file.path()));
   }
 }
+
+auto names_base(const char* model) { return says(text_of(fs::path("models") / model)); }
 
 TEST_CASE("CRC-32C gives the values of RFC 3720, whole or in pieces") {
   std::array<std::byte, 32> bytes{};
@@ -79,7 +82,7 @@ TEST_CASE("a run finds its config and vocabulary with the base model of its own 
     run = project / "models/novel";
   }
   check_logits(run, run / "model-1000.txt");
-  CHECK_THAT(notices_of(run), says("models/tiny") && !says("models/larger"));
+  CHECK_THAT(notices_of(run), names_base("tiny") && !names_base("larger"));
 
   fs::remove(run / (std::string("model-1000") + data_suffix));
   const auto tokenizer = Tokenizer::open(run / "model-1000");
@@ -97,11 +100,11 @@ TEST_CASE("a run whose base models disagree on the heads is refused until it has
 
   const fs::path run = project / "models/novel";
   fs::rename(project / "checkpoint/run1", run);
-  CHECK_THAT(refusal_of(run), says("n_head: 1 in") && says("models/other") && says("models/tiny") &&
+  CHECK_THAT(refusal_of(run), says("n_head: 1 in") && names_base("other") && names_base("tiny") &&
                                   says("copy the hparams.json"));
   write_file(run / "hparams.json", hparams);
   check_logits(run, run / "model-1000.txt");
-  CHECK_THAT(notices_of(run), says("models/tiny") && !says("models/other"));
+  CHECK_THAT(notices_of(run), names_base("tiny") && !names_base("other"));
 }
 
 TEST_CASE("a run needs no base model if it has copies of its files, and else says what it lacks") {
@@ -122,7 +125,7 @@ TEST_CASE("one wrong bit in TensorFlow's data fails the load, but not the plan, 
   bytes[GENERATE(0, 5000, 17228)] ^= 1;
   write_file(data, bytes);
   CHECK(plan(model.path()));
-  CHECK_THAT(refusal_of(model.path()), says(data.string()) && says("fails its checksum"));
+  CHECK_THAT(refusal_of(model.path()), says(text_of(data)) && says("fails its checksum"));
 }
 
 TEST_CASE("one wrong bit in TensorFlow's index is found") {

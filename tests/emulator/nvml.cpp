@@ -5,6 +5,7 @@
 
 #include "emulator/libraries.hpp"
 #include "emulator/machine.hpp"
+#include "emulator/state.hpp"
 
 namespace gpt2::emulator {
 namespace {
@@ -37,11 +38,13 @@ int succeed() { return 0; }
 int get_release(char* buffer, unsigned size) { return write("580.0", buffer, size); }
 
 int get_count(unsigned* count) {
+  const Access access;
   *count = static_cast<unsigned>(cards().size());
   return 0;
 }
 
 int get_handle(unsigned index, void** handle) {
+  const Access access;
   const std::size_t count = cards().size();
   if (index >= count || count > std::size(indices)) return invalid_argument;
   *handle = const_cast<int*>(&indices[count - 1 - index]);
@@ -49,6 +52,7 @@ int get_handle(unsigned index, void** handle) {
 }
 
 int get_name(void* handle, char* buffer, unsigned size) {
+  const Access access;
   return write(card_of(handle).name, buffer, size);
 }
 
@@ -59,12 +63,14 @@ int get_uuid(void* handle, char* buffer, unsigned size) {
 }
 
 int get_capability(void* handle, int* major, int* minor) {
+  const Access access;
   *major = card_of(handle).capability / 10;
   *minor = card_of(handle).capability % 10;
   return 0;
 }
 
 int get_memory(void* handle, Memory* memory) {
+  const Access access;
   const std::uint64_t total = card_of(handle).memory_bytes;
   const std::uint64_t free = usage(index_of(handle)).free_bytes;
   *memory = {total, free, total - free};
@@ -73,6 +79,7 @@ int get_memory(void* handle, Memory* memory) {
 
 /// One process holds all that others hold, for graphics and for compute work.
 int get_processes(void* handle, unsigned* count, ProcessInfo* processes) {
+  const Access access;
   const std::uint64_t bytes = card_of(handle).others_bytes;
   *count = bytes > 0 ? 1 : 0;
   if (bytes > 0) processes[0] = {other_pid, bytes, ~0U, ~0U};

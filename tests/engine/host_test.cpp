@@ -15,7 +15,9 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 std::ptrdiff_t entries_of(const fs::path& folder) {
-  if (!fs::exists(folder)) skip("this system has no /proc to count threads and files in");
+  // Under Wine it is there, but tells of the wrong process.
+  if (fs::path::preferred_separator != '/' || !fs::exists(folder))
+    skip("this system has no /proc to count threads and files in");
   return std::distance(fs::directory_iterator(folder), fs::directory_iterator());
 }
 

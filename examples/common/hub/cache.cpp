@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/environment.hpp"
+#include "common/path.hpp"
 #include "common/process.hpp"
 
 namespace cli::hub {
@@ -14,7 +15,7 @@ namespace fs = std::filesystem;
 /// Hugging Face's tools expand a "~" that the shell has left.
 fs::path path_from(const char* variable) {
   const std::string value = environment(variable);
-  return value.starts_with("~/") ? home_folder() + value.substr(1) : value;
+  return path_of(value.starts_with("~/") ? home_folder() + value.substr(1) : value);
 }
 
 }  // namespace
@@ -23,7 +24,7 @@ fs::path cache_folder() {
   if (fs::path cache = path_from("HF_HUB_CACHE"); !cache.empty()) return cache;
   if (const fs::path home = path_from("HF_HOME"); !home.empty()) return home / "hub";
   const fs::path caches = path_from("XDG_CACHE_HOME");
-  return (caches.empty() ? fs::path(home_folder()) / ".cache" : caches) / "huggingface" / "hub";
+  return (caches.empty() ? path_of(home_folder()) / ".cache" : caches) / "huggingface" / "hub";
 }
 
 std::optional<fs::path> find_in_cache(const std::string& repository, Parts needed) {

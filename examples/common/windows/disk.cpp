@@ -7,6 +7,7 @@
 #include <system_error>
 #include <thread>
 
+#include "common/path.hpp"
 #include "common/streams.hpp"
 
 namespace cli {
@@ -39,8 +40,8 @@ Chunk read_bytes(HANDLE from) {
     if (GetLastError() == ERROR_BROKEN_PIPE) return {};
     throw_last_error();
   }
-  // An empty write to a pipe is no end.
-  if (count == 0 && GetFileType(from) != FILE_TYPE_PIPE) return {};
+  // An empty write is no end, while its pipe is still open.
+  if (count == 0 && PeekNamedPipe(from, nullptr, 0, nullptr, nullptr, nullptr) == 0) return {};
   bytes.resize(count);
   return bytes;
 }
@@ -104,7 +105,8 @@ class File final : public Reader, public Lockable {
 }  // namespace
 
 std::unique_ptr<Reader> Reader::open(const std::string& path) {
-  if (path != "-") return std::make_unique<File>(open_file(path, GENERIC_READ, OPEN_EXISTING));
+  if (path != "-")
+    return std::make_unique<File>(open_file(path_of(path), GENERIC_READ, OPEN_EXISTING));
   return std::make_unique<File>(Handle(GetStdHandle(STD_INPUT_HANDLE), [](HANDLE /*kept*/) {}),
                                 is_terminal(Stream::input) ? read_typed_line : read_bytes);
 }
