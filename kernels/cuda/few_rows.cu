@@ -85,7 +85,9 @@ class Tile {
 
 /// Blocks that share a multiprocessor's registers. Left to choose, ptxas spills to fit one more.
 template <Format F, int Rows, int Outputs>
-constexpr int resident_blocks = Rows > 2 ? 1 : (Outputs > 1 || F == Format::f32 ? 2 : 3);
+[[maybe_unused]] constexpr int resident_blocks = Rows > 2
+                                                     ? 1
+                                                     : (Outputs > 1 || F == Format::f32 ? 2 : 3);
 
 template <Format F, int Rows, int Outputs>
 __global__ void __launch_bounds__(block_threads, (resident_blocks<F, Rows, Outputs>))

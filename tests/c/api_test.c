@@ -13,7 +13,7 @@
 
 // In the tiny model's vocabulary, as in GPT-2's, the printable characters come first.
 #define TOKEN(character) ((character) - '!')
-enum { END_OF_TEXT = 299, CONTEXT = 80 };
+enum { end_of_text = 299, tiny_context = 80 };
 
 static const char* tiny_folder;
 static const char* fixture_folder;
@@ -97,7 +97,7 @@ static FILE* open_in(const char* folder, const char* name) {
 }
 
 static void controls_steer_the_text(gpt2_engine* engine) {
-  const gpt2_token_bias biases[] = {{TOKEN('x'), 200}, {TOKEN('y'), 100}, {END_OF_TEXT, 300}};
+  const gpt2_token_bias biases[] = {{TOKEN('x'), 200}, {TOKEN('y'), 100}, {end_of_text, 300}};
   const char* const strings[] = {"q", "xx"};
   gpt2_request request = request_for("a");
   request.max_tokens = 3;
@@ -149,7 +149,7 @@ static void events_describe_the_prompt(gpt2_engine* engine) {
   CHECK(generate(engine, &request).last.reused_tokens == 32);
   request.token_count = 100;
   last = generate(engine, &request).last;
-  CHECK(last.prompt_tokens == 100 && last.truncated_tokens >= 100 - CONTEXT);
+  CHECK(last.prompt_tokens == 100 && last.truncated_tokens >= 100 - tiny_context);
 }
 
 static void the_reported_seed_replays_the_text(gpt2_engine* engine) {
@@ -276,13 +276,13 @@ static void a_cancel_ends_each_sample(gpt2_engine* engine) {
 }
 
 static void an_error_in_a_step_comes_as_an_event(gpt2_engine* engine) {
-  gpt2_token_bias none[END_OF_TEXT + 1];
+  gpt2_token_bias none[end_of_text + 1];
   gpt2_request request = request_for("a");
   const gpt2_event* event;
   int i;
-  for (i = 0; i <= END_OF_TEXT; ++i) none[i] = (gpt2_token_bias){i, -INFINITY};
+  for (i = 0; i <= end_of_text; ++i) none[i] = (gpt2_token_bias){i, -INFINITY};
   request.logit_bias = none;
-  request.logit_bias_count = END_OF_TEXT + 1;
+  request.logit_bias_count = end_of_text + 1;
   OK(gpt2_submit(engine, &request, NULL));
   gpt2_step(engine, INT64_MAX);
   CHECK(!gpt2_idle(engine));
@@ -293,21 +293,21 @@ static void an_error_in_a_step_comes_as_an_event(gpt2_engine* engine) {
 }
 
 static void scores_are_those_of_transformers(gpt2_engine* engine) {
-  enum { COUNT = 6, VOCABULARY = 27 };
-  const gpt2_token tokens[COUNT] = {26, 7, 4, 11, 0, 14};
+  enum { fixture_length = 6, fixture_vocabulary = 27 };
+  const gpt2_token tokens[fixture_length] = {26, 7, 4, 11, 0, 14};
   FILE* recorded = open_in(fixture_folder, "logits.txt");
   gpt2_options options = default_options();
   gpt2_score_request request;
   gpt2_request next = request_for(NULL);
   const gpt2_scores* scores;
   const gpt2_event* event;
-  double logprobs[COUNT][VOCABULARY], total = 0;
+  double logprobs[fixture_length][fixture_vocabulary], total = 0;
   int row, i;
-  for (row = 0; row < COUNT; ++row) {
+  for (row = 0; row < fixture_length; ++row) {
     double sum = 0;
-    for (i = 0; i < VOCABULARY; ++i) CHECK(fscanf(recorded, "%lf", &logprobs[row][i]) == 1);
-    for (i = 0; i < VOCABULARY; ++i) sum += exp(logprobs[row][i]);
-    for (i = 0; i < VOCABULARY; ++i) logprobs[row][i] -= log(sum);
+    for (i = 0; i < fixture_vocabulary; ++i) CHECK(fscanf(recorded, "%lf", &logprobs[row][i]) == 1);
+    for (i = 0; i < fixture_vocabulary; ++i) sum += exp(logprobs[row][i]);
+    for (i = 0; i < fixture_vocabulary; ++i) logprobs[row][i] -= log(sum);
   }
   fclose(recorded);
 
@@ -315,34 +315,35 @@ static void scores_are_those_of_transformers(gpt2_engine* engine) {
   OK(gpt2_open(fixture_folder, &options, &engine));
   gpt2_init_score_request(&request, sizeof request);
   request.tokens = tokens + 1;
-  request.token_count = COUNT - 1;
+  request.token_count = fixture_length - 1;
   request.bos = 1;
   OK(gpt2_submit_score(engine, &request, NULL));
   gpt2_step_until_event(engine);
   scores = gpt2_next_event(engine)->scores;
-  CHECK(scores->token_count == COUNT && scores->scored == COUNT - 1 && !scores->greedy);
+  CHECK(scores->token_count == fixture_length && scores->scored == fixture_length - 1 &&
+        !scores->greedy);
   CHECK(memcmp(scores->tokens, tokens, sizeof tokens) == 0 && isnan(scores->logprobs[0]));
-  for (row = 1; row < COUNT; ++row) {
+  for (row = 1; row < fixture_length; ++row) {
     const double expected = logprobs[row - 1][tokens[row]];
     int rank = 1;
-    for (i = 0; i < VOCABULARY; ++i) rank += logprobs[row - 1][i] > expected;
+    for (i = 0; i < fixture_vocabulary; ++i) rank += logprobs[row - 1][i] > expected;
     CHECK(fabs(scores->logprobs[row] - expected) < 1e-4 && scores->ranks[row] == rank);
     total += expected;
   }
   CHECK(fabs(scores->logprob - total) < 1e-3);
-  CHECK(fabs(log(scores->perplexity) + total / (COUNT - 1)) < 1e-3);
+  CHECK(fabs(log(scores->perplexity) + total / (fixture_length - 1)) < 1e-3);
 
   next.tokens = tokens;
-  next.token_count = COUNT;
+  next.token_count = fixture_length;
   next.logprobs = 3;
   OK(gpt2_submit(engine, &next, NULL));
   gpt2_step_until_event(engine);
   event = gpt2_next_event(engine);
-  CHECK(fabs(event->logprob - logprobs[COUNT - 1][event->token]) < 1e-4);
+  CHECK(fabs(event->logprob - logprobs[fixture_length - 1][event->token]) < 1e-4);
   CHECK(event->top_logprob_count == 3);
   for (i = 0; i < 3; ++i) {
     const gpt2_token_logprob top = event->top_logprobs[i];
-    CHECK(fabs(top.logprob - logprobs[COUNT - 1][top.token]) < 1e-4);
+    CHECK(fabs(top.logprob - logprobs[fixture_length - 1][top.token]) < 1e-4);
   }
   gpt2_close(engine);
 }
@@ -381,7 +382,7 @@ static void tokens_and_text_never_overrun_their_buffers(gpt2_engine* engine) {
   CHECK(count == 4 && memcmp(text, "1\0.", 3) == 0);
   OK(gpt2_decode(engine, tokens, 4, text, sizeof text, &count));
   CHECK(count == 4 && memcmp(text, bytes, 4) == 0 && text[4] == '\0');
-  tokens[0] = END_OF_TEXT + 1;
+  tokens[0] = end_of_text + 1;
   REFUSED(gpt2_decode(engine, tokens, 1, text, 1, &count), GPT2_ERROR_INVALID_INPUT, "token 300");
 }
 

@@ -98,7 +98,9 @@ inline Vec abs(Vec a) {
 }
 inline Vec bits_to_exponent(Vec a) {
   return each(
-      [](float32x4_t x) { return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(x), 23)); },
+      [](float32x4_t x) {
+        return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(x), 23));
+      },
       a);
 }
 inline float square_root(float a) { return vget_lane_f32(vsqrt_f32(vdup_n_f32(a)), 0); }

@@ -127,7 +127,7 @@ std::uint64_t available_memory(const std::string& root) {
   if (const auto kib = number_after(read_system_file(root + "/proc/meminfo"), "MemAvailable:")) {
     return *kib * 1024;
   }
-  std::uint64_t pages = sysconf(_SC_PHYS_PAGES);  // The only bound, where the system gives no other.
+  std::uint64_t pages = sysconf(_SC_PHYS_PAGES);  // The bound, where the system gives no other.
 #ifdef __APPLE__
   static const host_t host = mach_host_self();
   vm_statistics64_data_t counts{};
