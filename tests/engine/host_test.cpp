@@ -93,7 +93,8 @@ TEST_CASE("the workers of an engine that is not stepped are asleep") {
   Engine engine = open(folder.path(), {.threads = 4});
   REQUIRE(engine.submit({.max_tokens = 100000, .ignore_eos = true}));
   engine.step(2ms);
-  REQUIRE(entries_of("/proc/self/task") >= 4);
+  const auto threads = entries_of("/proc/self/task");
+  REQUIRE(threads >= 4);
 
   CHECK(eventually([] {
     int running = 0;
