@@ -1,4 +1,4 @@
-// The names in a converted file. docs/models.md has the layout, which a release never changes
+// The names in a converted file. docs/convert.md has the layout, which a release never changes
 // without a new version.
 #pragma once
 

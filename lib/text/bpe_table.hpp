@@ -1,5 +1,5 @@
 // bpe.bin: a byte-level BPE as a converted file holds it. It loads many times faster than JSON.
-// docs/models.md has the layout, which is part of that format.
+// docs/convert.md has the layout, which is part of that format.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-"""Records the logits of fixtures/version-1-int8.safetensors, read as docs/models.md describes it.
+"""Records the logits of fixtures/version-1-int8.safetensors, read as docs/convert.md describes it.
 
 It shares no code with libgpt2: safetensors opens the file, and transformers runs the weights. The
 file itself is frozen. libgpt2 0.1.0 wrote it:
