@@ -111,10 +111,16 @@ function(gpt2_install_pkg_config name)
 endfunction()
 
 if(NOT MSVC)
-  list(TRANSFORM gpt2_archives PREPEND "\${libdir}/gpt2/")
+  if(APPLE)
+    list(TRANSFORM gpt2_archives PREPEND "\${libdir}/gpt2/")
+    list(PREPEND gpt2_archives "\${libdir}/libgpt2.a")
+  else()
+    # pkgconf escapes a prefix's spaces only after a flag.
+    list(TRANSFORM gpt2_archives PREPEND -l:)
+    list(PREPEND gpt2_archives "-L\${libdir}" "-L\${libdir}/gpt2" -l:libgpt2.a)
+  endif()
   gpt2_install_pkg_config(gpt2 "-L\${libdir}" -lgpt2)
-  gpt2_install_pkg_config(gpt2-static
-    "\${libdir}/libgpt2.a" ${gpt2_archives} ${gpt2_system_flags} ${gpt2_runtime})
+  gpt2_install_pkg_config(gpt2-static ${gpt2_archives} ${gpt2_system_flags} ${gpt2_runtime})
 endif()
 
 # The archive
