@@ -26,6 +26,8 @@ void StandardFloats::leave() noexcept {
   std::fesetenv(&host_);
 #ifdef GPT2_X86_64
   _mm_setcsr(host_sse_);
+#else
+  static_cast<void>(host_sse_);
 #endif
 }
 

@@ -30,7 +30,7 @@ class StandardFloats {
   void leave() noexcept;
 
   std::fenv_t host_{};
-  [[maybe_unused]] unsigned host_sse_ = 0;  ///< MinGW's `fesetenv` does not put it all back.
+  unsigned host_sse_ = 0;  ///< MinGW's `fesetenv` does not put it all back.
 };
 
 }  // namespace gpt2
