@@ -1,4 +1,5 @@
 // Whatever else runs, and however it is stepped, a request gets the result that it gets alone.
+#include <algorithm>
 #include <array>
 #include <random>
 
