@@ -24,7 +24,8 @@ elseif(APPLE AND CMAKE_OSX_ARCHITECTURES)
   set(processor ${CMAKE_OSX_ARCHITECTURES})
 endif()
 
-gpt2_add_kernels(portable)
+# With g++'s -O3 this path is a tenth faster, and more than twice the size.
+gpt2_add_kernels(portable "$<$<CXX_COMPILER_ID:GNU>:-O2$<SEMICOLON>-ftree-vectorize>")
 if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL x64)
   gpt2_add_kernels(avx2 /arch:AVX2)
   gpt2_add_kernels(avx_vnni /arch:AVX2 $<$<CXX_COMPILER_ID:Clang>:-mavxvnni>)

@@ -42,8 +42,8 @@ inline void remember(const HeadCache& cache, int page, int slot, const float* ke
 }
 
 /// Turns the first `count` scores into unscaled weights, zeroes the rest up to `padded`, and
-/// returns the sum.
-inline float softmax(float* scores, int count, int padded, float scale) {
+/// returns the sum. Inlined, it would be copied for each row of each tile height.
+GPT2_NEVER_INLINE float softmax(float* scores, int count, int padded, float scale) {
   const Vec highest = splat(max_of(scores, count));
   Vec sum = zero();
   for (int i = 0; i < padded; i += lanes) {

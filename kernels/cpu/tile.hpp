@@ -5,8 +5,10 @@
 
 #ifdef _MSC_VER
 #define GPT2_ALWAYS_INLINE __forceinline
+#define GPT2_NEVER_INLINE __declspec(noinline) inline
 #else
 #define GPT2_ALWAYS_INLINE [[gnu::always_inline]] inline
+#define GPT2_NEVER_INLINE [[gnu::noinline]] inline
 #endif
 
 namespace gpt2::kernels::GPT2_ISA {

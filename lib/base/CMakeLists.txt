@@ -4,7 +4,7 @@ target_sources(gpt2 PRIVATE
   ${GPT2_SYSTEM}/disk.cpp ${GPT2_SYSTEM}/machine.cpp ${GPT2_SYSTEM}/shared_library.cpp)
 
 # The file says why it must not be inlined.
-set(flags -O1 -fno-inline)
+set(flags -Os -fno-inline)
 if(MSVC)
   set(flags /Ob0 /Zc:inline-)
 endif()
