@@ -24,8 +24,7 @@ std::string help_with_default(const Setting& setting) {
 }  // namespace
 
 CommandLine::CommandLine(const std::string& summary, const std::string& examples)
-    : app_(std::make_unique<CLI::App>(summary)) {
-  app_->footer("Examples:\n" + examples);
+    : app_(std::make_unique<CLI::App>(summary)), examples_(examples) {
   app_->set_version_flag("--version", concat("libgpt2 ", gpt2::version), "Print the version");
   app_->add_flag_callback(
       "--quiet", [] { set_least_level(Level::error); }, "Write only errors to stderr");
@@ -94,7 +93,10 @@ void CommandLine::parse(Arguments arguments) {
     check_exclusive();
     return;
   } catch (const CLI::CallForHelp&) {
-    write_output(app_->help());
+    // As its footer, newer releases of CLI11 would wrap the commands.
+    const std::string flags = app_->help();
+    write_output(concat(flags.substr(0, flags.find_last_not_of('\n') + 1), "\n\nExamples:\n",
+                        examples_, '\n'));
   } catch (const CLI::CallForVersion& version) {
     write_output(concat(version.what(), '\n'));
   } catch (const CLI::ParseError& error) {

@@ -46,6 +46,7 @@ class CommandLine {
   void check_exclusive() const;
 
   std::unique_ptr<CLI::App> app_;
+  std::string examples_;
   std::map<std::string, Parser> parsers_;
   std::vector<std::vector<std::string>> exclusive_;
 };
