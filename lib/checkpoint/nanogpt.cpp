@@ -32,11 +32,13 @@ void adapt_nanogpt(const pickle::Object& root, Checkpoint& checkpoint) {
     std::ranges::reverse(tensor.shape);
     std::ranges::reverse(tensor.strides);
     if (!lacks_biases) continue;
-    checkpoint.add({.name = std::string(name.substr(0, name.size() - weight.size())) + "bias",
-                    .type = Type::f32,
-                    .shape = {tensor.shape.back()},
-                    .source = tensor.source,
-                    .all_zeros = true});
+    Tensor zeros;
+    zeros.name = std::string(name.substr(0, name.size() - weight.size())) + "bias";
+    zeros.type = Type::f32;
+    zeros.shape = {tensor.shape.back()};
+    zeros.source = tensor.source;
+    zeros.all_zeros = true;
+    checkpoint.add(std::move(zeros));
   }
 }
 

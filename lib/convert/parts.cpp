@@ -120,23 +120,26 @@ std::vector<Part> parts_of(const model::Weights& weights) {
 std::vector<Entry> entries_of(const Part& part, Precision precision) {
   const model::Weight& weight = part.source.weight;
   precision = precision_of(part, precision);
-  if (part.kind == Kind::vector) return {{part.name, Type::f32, {weight.columns}}};
-  if (precision != Precision::int8) {
+  std::vector<Entry> entries;
+  const auto add = [&](std::string_view suffix, Type type, std::vector<std::int64_t> shape) {
+    entries.push_back({name_of(part, suffix), type, std::move(shape)});
+  };
+
+  if (part.kind == Kind::vector) {
+    add("", Type::f32, {weight.columns});
+  } else if (precision != Precision::int8) {
     std::vector<std::int64_t> shape = {weight.rows, weight.columns};
     if (is_turned(part)) std::swap(shape[0], shape[1]);
-    return {{part.name, precision == Precision::f16 ? Type::f16 : Type::f32, shape}};
-  }
-
-  const int outputs = part.source.outputs();
-  const int groups = divide_up(part.source.inputs(), converted::group_inputs);
-  std::vector<Entry> entries = {
-      {part.name, Type::i8, {outputs, groups, converted::group_inputs}},
-      {name_of(part, converted::scales_suffix), Type::f16, {outputs, groups}}};
-  if (part.gains) {
-    entries.push_back(
-        {name_of(part, converted::exact_suffix), Type::f16, {outputs, converted::exact_inputs}});
-    entries.push_back(
-        {name_of(part, converted::exact_inputs_suffix), Type::i32, {converted::exact_inputs}});
+    add("", precision == Precision::f16 ? Type::f16 : Type::f32, std::move(shape));
+  } else {
+    const int outputs = part.source.outputs();
+    const int groups = divide_up(part.source.inputs(), converted::group_inputs);
+    add("", Type::i8, {outputs, groups, converted::group_inputs});
+    add(converted::scales_suffix, Type::f16, {outputs, groups});
+    if (part.gains) {
+      add(converted::exact_suffix, Type::f16, {outputs, converted::exact_inputs});
+      add(converted::exact_inputs_suffix, Type::i32, {converted::exact_inputs});
+    }
   }
   return entries;
 }

@@ -13,13 +13,15 @@ Card choose_card(std::optional<int> index) {
   if (!found.cuda.usable()) throw Unusable(found.cuda);
 
   const GpuReport& gpu = found.gpus.at(*found.gpu);
-  return {.index = *found.gpu,
-          .description = describe(gpu),
-          .capability = gpu.capability,
-          .total_bytes = gpu.total_bytes,
-          .free_bytes = gpu.free_bytes,
-          .users = describe(gpu.users),
-          .uuid = gpu.uuid};
+  Card card;
+  card.index = *found.gpu;
+  card.description = describe(gpu);
+  card.capability = gpu.capability;
+  card.total_bytes = gpu.total_bytes;
+  card.free_bytes = gpu.free_bytes;
+  card.users = describe(gpu.users);
+  card.uuid = gpu.uuid;
+  return card;
 }
 
 std::string users_of(const Card& card) {

@@ -5,11 +5,10 @@
 namespace gpt2::cuda {
 
 Diagnosis survey_cards(std::optional<int> /*index*/) {
-  const Verdict verdict = cause::built_without_cuda();
-  return {.cuda = verdict,
-          .driver = {.verdict = verdict},
-          .runtime = {.verdict = verdict},
-          .nvml = {.verdict = verdict}};
+  Diagnosis found;
+  found.cuda = cause::built_without_cuda();
+  found.driver.verdict = found.runtime.verdict = found.nvml.verdict = found.cuda;
+  return found;
 }
 
 void survey_cublas(Diagnosis& diagnosis) { diagnosis.cublas.verdict = cause::built_without_cuda(); }

@@ -134,7 +134,7 @@ std::string write_bpe_table(const Bpe& bpe) {
 
 Bpe read_bpe_table(const Source& file) {
   const Capacities capacities = capacities_of(file);
-  Bpe bpe({Vocabulary(capacities.vocabulary), AddedTokens(capacities.added)}, capacities.merges);
+  Bpe bpe(Lexicon(capacities.vocabulary, capacities.added), capacities.merges);
   Reader reader(file);
   const auto header = reader.take<Header>();
   bpe.add_prefix_space = header.add_prefix_space != 0;

@@ -165,8 +165,7 @@ std::unique_ptr<Codec> load_codec(const Folder& folder) {
   if (const File characters = find_characters(folder)) return load_characters(*characters);
   const Files files = find_files(folder);
   const Capacities capacities = capacities_for(files);
-  Lexicon empty{.vocabulary = Vocabulary(capacities.vocabulary),
-                .added = AddedTokens(capacities.added)};
+  Lexicon empty(capacities.vocabulary, capacities.added);
   if (files.pieces) {
     return load_sentencepiece(*files.pieces, files.census, std::move(empty), [&](Lexicon& lexicon) {
       if (files.whole) read_only_added_tokens(*files.whole, lexicon);

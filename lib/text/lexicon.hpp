@@ -9,6 +9,9 @@ namespace gpt2::text {
 
 /// What every kind of tokenizer has: its tokens, and the settings that transformers keeps for them.
 struct Lexicon {
+  Lexicon(const Vocabulary::Capacity& tokens, const AddedTokens::Capacity& added_tokens)
+      : vocabulary(tokens), added(added_tokens) {}
+
   Vocabulary vocabulary;
   AddedTokens added;
   std::string end_of_text = "<|endoftext|>";
