@@ -45,6 +45,7 @@ constexpr Probes portable = {"cpu (portable)", multiply_portable<float, float>,
 
 // With sums of the intrinsics' own integer types, g++ moves them through memory.
 using Ints8 [[gnu::vector_size(32)]] = std::int32_t;
+using Words16 [[gnu::vector_size(32)]] = std::uint16_t;
 using Ints16 [[gnu::vector_size(64)]] = std::int32_t;
 
 [[gnu::target("avx2,fma")]] double multiply_f32_avx2() {
@@ -75,6 +76,22 @@ using Ints16 [[gnu::vector_size(64)]] = std::int32_t;
     }
   }
   return operations(32);
+}
+
+[[gnu::target("avx2")]] double multiply_int8_zen2() {
+  Words16 sums[chains] = {};
+  __m256i input = _mm256_set1_epi8(1);
+  for (int pass = 0; pass < passes; ++pass) {
+#pragma GCC unroll 6
+    for (std::size_t i = 0; i < chains; i += 2) {
+      asm volatile("" : "+x"(input));
+      const __m256i pairs = _mm256_maddubs_epi16(input, input);
+      sums[i] += reinterpret_cast<Words16>(pairs);
+      sums[i + 1] += reinterpret_cast<Words16>(_mm256_srai_epi16(pairs, 8));
+      asm volatile("" : "+x"(sums[i]), "+x"(sums[i + 1]));
+    }
+  }
+  return operations(32) / 2;  // Each product takes two sums.
 }
 
 [[gnu::target("avx2,avxvnni")]] double multiply_int8_avx_vnni() {
@@ -128,6 +145,7 @@ using Ints16 [[gnu::vector_size(64)]] = std::int32_t;
 constexpr std::array all_probes = {
     portable,
     Probes{"cpu (avx2)", multiply_f32_avx2, multiply_int8_avx2},
+    Probes{"cpu (zen2)", multiply_f32_avx2, multiply_int8_zen2},
     Probes{"cpu (avx_vnni)", multiply_f32_avx2, multiply_int8_avx_vnni},
     Probes{"cpu (avx512)", multiply_f32_avx512, multiply_int8_avx512},
 };

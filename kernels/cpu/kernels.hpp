@@ -151,6 +151,9 @@ extern const Kernels table;
 namespace avx2 {
 extern const Kernels table;
 }
+namespace zen2 {
+extern const Kernels table;
+}
 namespace avx_vnni {
 extern const Kernels table;
 }

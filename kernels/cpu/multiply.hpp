@@ -154,7 +154,10 @@ inline void finish(const BlockSums* sums, const Product& product, int block) {
   }
 }
 
-inline void multiply(const Matrix& matrix, const Inputs& inputs, const Product& product) {
+using AddGroups = void(BlockSums* sums, const Matrix&, const Inputs&, const Product&, int panel);
+
+inline void multiply_with(AddGroups* add, const Matrix& matrix, const Inputs& inputs,
+                          const Product& product) {
   BlockSums sums[max_multiply_rows];
   for (int block = product.first_block; block < product.first_block + product.blocks; ++block) {
     const int panel = block * block_panels;
@@ -168,19 +171,16 @@ inline void multiply(const Matrix& matrix, const Inputs& inputs, const Product& 
       for (int row = 0; row < product.rows; ++row) sums[row][i] = zero();
     }
     if (matrix.exact_columns != nullptr) add_exact_columns(sums, matrix, inputs, product, panel);
-    switch (matrix.format) {
-      case Format::int8:
-        add_groups<Int8Groups>(sums, matrix, inputs, product, panel);
-        break;
-      case Format::f16:
-        add_groups<FloatGroups<Half>>(sums, matrix, inputs, product, panel);
-        break;
-      case Format::f32:
-        add_groups<FloatGroups<float>>(sums, matrix, inputs, product, panel);
-        break;
-    }
+    add(sums, matrix, inputs, product, panel);
     finish(sums, product, block);
   }
+}
+
+inline void multiply(const Matrix& matrix, const Inputs& inputs, const Product& product) {
+  AddGroups* add = add_groups<Int8Groups>;
+  if (matrix.format == Format::f16) add = add_groups<FloatGroups<Half>>;
+  if (matrix.format == Format::f32) add = add_groups<FloatGroups<float>>;
+  multiply_with(add, matrix, inputs, product);
 }
 
 }  // namespace gpt2::kernels::GPT2_ISA

@@ -52,7 +52,13 @@ bool has(std::uint32_t word) {
   return ((word >> Bits & 1U) && ...);
 }
 
+int family_of(const Leaf& basic) {
+  const std::uint32_t base = basic.eax >> 8 & 0xF;
+  return static_cast<int>(base == 0xF ? base + (basic.eax >> 20 & 0xFF) : base);
+}
+
 Processor detect() {
+  constexpr std::uint32_t amd = 0x68747541;  // "Auth", of "AuthenticAMD".
   const Leaf basic = cpuid(1);
   const Leaf extended = cpuid(0).eax >= 7 ? cpuid(7) : Leaf{};
   const Leaf newer = extended.eax >= 1 ? cpuid(7, 1) : Leaf{};
@@ -66,7 +72,8 @@ Processor detect() {
   return {.crc32 = has<20>(basic.ecx),
           .avx2 = avx2,
           .avx_vnni = avx2 && has<4>(newer.eax),
-          .avx512_vnni = avx2 && avx512};
+          .avx512_vnni = avx2 && avx512,
+          .early_zen = cpuid(0).ebx == amd && family_of(basic) == 0x17};
 }
 
 #elif defined(GPT2_ARM_64) && defined(__APPLE__)

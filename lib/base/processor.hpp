@@ -16,6 +16,7 @@ struct Processor {
   bool avx2 = false;         ///< With FMA and F16C.
   bool avx_vnni = false;     ///< With AVX2.
   bool avx512_vnni = false;  ///< With AVX2, and AVX-512 F, BW, DQ and VL.
+  bool early_zen = false;    ///< AMD's Zen, Zen+ or Zen 2.
   bool dot_product = false;  ///< Arm's SDOT.
 };
 

@@ -14,7 +14,10 @@ std::vector<const kernels::Kernels*> usable_kernels() {
 #if defined(GPT2_X86_64)
   if (processor().avx512_vnni) usable.push_back(&kernels::avx512::table);
   if (processor().avx_vnni) usable.push_back(&kernels::avx_vnni::table);
-  if (processor().avx2) usable.push_back(&kernels::avx2::table);
+  if (processor().avx2) {
+    usable.push_back(&kernels::avx2::table);
+    usable.insert(usable.end() - (processor().early_zen ? 1 : 0), &kernels::zen2::table);
+  }
 #elif defined(GPT2_ARM_64)
   if (processor().dot_product) usable.push_back(&kernels::neon::table);
 #endif

@@ -4,7 +4,7 @@ target_sources(gpt2_tests PRIVATE
 # The AVX-VNNI kernels again, with SIMDe in the place of their one instruction.
 find_path(SIMDE_INCLUDE_DIR simde/x86/avx512/dpbusd.h)
 if(SIMDE_INCLUDE_DIR AND TARGET gpt2_kernels_avx_vnni AND NOT MSVC)
-  add_library(gpt2_simde_kernels OBJECT "${PROJECT_SOURCE_DIR}/kernels/cpu/kernels.cpp")
+  add_library(gpt2_simde_kernels OBJECT "${PROJECT_SOURCE_DIR}/kernels/cpu/avx2_variant.cpp")
   gpt2_test_options(gpt2_simde_kernels)
   target_include_directories(gpt2_simde_kernels SYSTEM PRIVATE "${SIMDE_INCLUDE_DIR}")
   target_compile_definitions(gpt2_simde_kernels PRIVATE
@@ -15,7 +15,7 @@ if(SIMDE_INCLUDE_DIR AND TARGET gpt2_kernels_avx_vnni AND NOT MSVC)
     PROPERTIES COMPILE_DEFINITIONS GPT2_WITH_SIMDE)
 endif()
 
-foreach(isa avx2 avx_vnni avx512 neon)
+foreach(isa avx2 zen2 avx_vnni avx512 neon)
   if(TARGET gpt2_kernels_${isa} AND NOT MSVC)
     add_test(NAME "the ${isa} kernels share no code with the portable path"
       COMMAND "${CMAKE_COMMAND}" "-DNM=${CMAKE_NM}" -DISA=${isa}

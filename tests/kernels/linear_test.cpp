@@ -177,11 +177,12 @@ TEST_CASE("the largest int8 weights and inputs do not saturate") {
   const int place = GENERATE(0, 1);
   std::vector<float> weights(group_inputs);
   weights[place] = 1;
-  std::vector<float> x(group_inputs);
-  x[place] = sign;
+  const int rows = GENERATE(1, 4);
+  std::vector<float> x(rows * group_inputs);
+  for (int row = 0; row < rows; ++row) x[row * group_inputs + place] = sign;
   for (const Kernels* kernels : testable_kernels()) {
-    const auto product = Layer(*kernels, Precision::int8, group_inputs, weights).apply(x, {0});
-    CHECK(product[0] == Catch::Approx(sign).epsilon(0.01));
+    const auto products = Layer(*kernels, Precision::int8, group_inputs, weights).apply(x, {0});
+    for (const float product : products) CHECK(product == Catch::Approx(sign).epsilon(0.01));
   }
 }
 

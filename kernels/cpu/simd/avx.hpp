@@ -1,5 +1,5 @@
-// The primitives that avx2.hpp and avx_vnni.hpp share: all but the int8 dot product. They take
-// AVX2, FMA and F16C. portable.hpp says what each one means.
+// The primitives that avx2.hpp, avx_vnni.hpp and zen2.hpp share: all but the int8 dot product. They
+// take AVX2, FMA and F16C. portable.hpp says what each one means.
 #pragma once
 
 #include <immintrin.h>
@@ -16,17 +16,6 @@ constexpr int float_tile_rows = 6;
 
 struct Vec {
   __m256 low, high;
-};
-struct Ints {
-#if defined(__GNUC__) || defined(__clang__)
-  // As __m256i, a vector of 64-bit lanes, g++ would spill the sums.
-  using Lanes = std::int32_t __attribute__((vector_size(32)));
-  static Lanes add(Lanes a, Lanes b) { return a + b; }
-#else
-  using Lanes = __m256i;
-  static Lanes add(Lanes a, Lanes b) { return _mm256_add_epi32(a, b); }
-#endif
-  Lanes low, high;
 };
 struct Bytes {
   __m256i low, high;
@@ -113,13 +102,6 @@ inline Vec select(Mask mask, Vec a, Vec b) {
   return {_mm256_blendv_ps(b.low, a.low, mask.low), _mm256_blendv_ps(b.high, a.high, mask.high)};
 }
 
-inline Ints start_dots(std::int32_t offset) {
-  const auto half = Ints::Lanes(_mm256_set1_epi32(offset));
-  return {half, half};
-}
-inline Vec to_floats(Ints a) {
-  return {_mm256_cvtepi32_ps(__m256i(a.low)), _mm256_cvtepi32_ps(__m256i(a.high))};
-}
 inline Bytes load_bytes(const std::uint8_t* from) {
   const auto* halves = reinterpret_cast<const __m256i*>(from);
   return {_mm256_loadu_si256(halves), _mm256_loadu_si256(halves + 1)};

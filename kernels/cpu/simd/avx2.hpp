@@ -1,7 +1,7 @@
 // The int8 dot product of AVX2, in three instructions.
 #pragma once
 
-#include "kernels/cpu/simd/avx.hpp"
+#include "kernels/cpu/simd/avx_ints.hpp"
 
 namespace gpt2::kernels::GPT2_ISA {
 

@@ -1,7 +1,7 @@
 // The int8 dot product of AVX-VNNI, for processors that have it without AVX-512.
 #pragma once
 
-#include "kernels/cpu/simd/avx.hpp"
+#include "kernels/cpu/simd/avx_ints.hpp"
 
 namespace gpt2::kernels::GPT2_ISA {
 
@@ -12,6 +12,7 @@ constexpr int int8_rate = 120'000;
 // 12 registers, and weights and an input 3.
 constexpr int int8_sums = 6;
 constexpr int int8_tile_rows = 6;
+constexpr int least_own_rows = 1;
 
 inline Ints dot4(Ints sums, Bytes weights, std::int32_t inputs) {
   const auto dot = [inputs](Ints::Lanes sum, __m256i half) {
