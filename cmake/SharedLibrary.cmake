@@ -8,7 +8,7 @@ target_compile_options(gpt2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-inter
 
 # Code that sees no weight, token or logit is built to be small.
 get_target_property(cold gpt2 SOURCES)
-list(FILTER cold INCLUDE REGEX "/lib/((base|c|checkpoint|convert|model)/[a-z_/]+|\
+list(FILTER cold INCLUDE REGEX "/lib/((base|c|checkpoint|convert|model)/(posix/|windows/)?[a-z_]+|\
 text/(added_token_files|characters)|cuda/(cards|causes|nvml)|\
 engine/(blueprint|diagnose|engine|open|planner|runtime))\\.cpp$")
 list(FILTER cold EXCLUDE REGEX "/(crc32c|formatter|json|parts|quantized|tensor|weights)\\.cpp$")
