@@ -26,6 +26,10 @@ target_sources(gpt2_emulator PRIVATE nvml.cpp)
 # What runs on the card. It fuses multiplies and adds, as nvcc does, and is hidden from TSan, which
 # cannot follow a fiber and has no race to find under the emulator's lock.
 set(on_card -O2 -ffp-contract=fast -fno-strict-aliasing -fno-sanitize=thread -Wno-unknown-pragmas)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # `#pragma unroll` is meant for nvcc. g++ ignores it, and clang warns where it cannot obey.
+  list(APPEND on_card -Wno-pass-failed)
+endif()
 if(NOT CMAKE_CROSSCOMPILING)
   file(STRINGS /proc/cpuinfo features REGEX "^flags.* fma .* f16c .* avx2 " LIMIT_COUNT 1)
   if(features)
