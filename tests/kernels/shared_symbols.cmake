@@ -8,6 +8,8 @@ endif()
 # The second pattern is the compilers' own exception helpers, which hold no vector code.
 string(REGEX REPLACE "[^\n]*(${ISA}|personality|__clang_call_terminate|asan_)[^\n]*\n" ""
   shared "${symbols}")
+# MinGW reaches another object's data through a shared pointer, which is no code either.
+string(REGEX REPLACE "[^\n]* R \\.refptr\\.[^\n]*\n" "" shared "${shared}")
 if(shared)
   message(FATAL_ERROR "${OBJECT} shares:\n${shared}")
 endif()
