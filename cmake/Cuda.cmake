@@ -58,11 +58,7 @@ function(gpt2_add_cuda_kernels)
   list(JOIN codes "," codes)
   set(flags --threads=0 "-code=compute_${GPT2_CUDA_OLDEST},${codes}")
   if(GPT2_WERROR)
-    list(APPEND flags --Werror=all-warnings)
-    # ptxas cannot be told to pass over sm_70, where one kernel spills 8 bytes.
-    if(NOT 70 IN_LIST gpt2_architectures)
-      list(APPEND flags -Xptxas=-warn-spills)
-    endif()
+    list(APPEND flags --Werror=all-warnings -Xptxas=-warn-spills)
   endif()
   if(MSVC)
     # All objects of a program must name the same C runtime.

@@ -134,8 +134,8 @@ cudaError_t multiply_as(const Linear& stage, int rows, cudaStream_t stream) {
     case 1:  // A layer needs a warp for each output to fill a large card. The head does not.
       return stage.picked == nullptr ? multiply_as<F, 1, 1>(stage, stream)
                                      : multiply_as<F, 1, outputs>(stage, stream);
-    case 2:
-      return multiply_as<F, 2, outputs>(stage, stream);
+    case 2:  // Four outputs would spill, with two blocks to a multiprocessor.
+      return multiply_as<F, 2, 2>(stage, stream);
     case 4:
       return multiply_as<F, 4, outputs>(stage, stream);
     case few_rows:
