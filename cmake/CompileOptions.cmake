@@ -1,4 +1,4 @@
-# The folder that holds this system's own code, in lib/base and examples/common.
+# The folder that holds this system's own code, in lib/base and examples/programs/system.
 if(WIN32)
   set(GPT2_SYSTEM windows)
 else()

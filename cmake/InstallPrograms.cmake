@@ -1,6 +1,6 @@
 # Links each program of the current folder again as gpt2-NAME, with the user's cache as its place
 # for models, and installs that.
-add_library(gpt2_cli_installed OBJECT common/models_dir.cpp)
+add_library(gpt2_cli_installed OBJECT hub/models_dir.cpp)
 gpt2_compile_options(gpt2_cli_installed)
 target_compile_definitions(gpt2_cli_installed PRIVATE GPT2_INSTALLED)
 target_link_libraries(gpt2_cli_installed PRIVATE gpt2_cli)

@@ -8,10 +8,9 @@ target_compile_options(gpt2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-inter
 
 # Code that sees no weight, token or logit is built to be small.
 get_target_property(cold gpt2 SOURCES)
-list(FILTER cold INCLUDE REGEX "/lib/((base|c|checkpoint|convert|model)/(posix/|windows/)?[a-z_]+|\
-text/(added_token_files|characters)|cuda/(cards|causes|nvml)|\
-engine/(blueprint|diagnose|engine|open|planner|runtime))\\.cpp$")
-list(FILTER cold EXCLUDE REGEX "/(crc32c|formatter|json|parts|quantized|tensor|weights)\\.cpp$")
+list(FILTER cold INCLUDE REGEX "/lib/((base|c|doctor|formats|load|model)/[a-z_/]+|\
+engine/(blueprint|engine|open|planner|runtime))\\.cpp$")
+list(FILTER cold EXCLUDE REGEX "/(bpe_table|crc32c|formatter|json|match|parts|tensor|tokenizer_json|vocabulary_files)\\.cpp$")
 set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # The archive supplies what is not among its own objects: the kernels, and its dependencies.

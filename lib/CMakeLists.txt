@@ -12,11 +12,12 @@ target_link_libraries(gpt2
 
 add_subdirectory(base)
 add_subdirectory(text)
-add_subdirectory(checkpoint)
 add_subdirectory(model)
+add_subdirectory(formats)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
-add_subdirectory(convert)
+add_subdirectory(doctor)
+add_subdirectory(load)
 add_subdirectory(engine)
 add_subdirectory(c)
 

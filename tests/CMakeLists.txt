@@ -31,8 +31,8 @@ target_link_libraries(gpt2_tests PRIVATE gpt2_device_tests)
 add_subdirectory(support)
 add_subdirectory(emulator)
 add_subdirectory(c)
-foreach(folder reference base text checkpoint model kernels cpu engine controls convert
-    cuda/stand_ins examples docs benchmarks toolchain)
+foreach(folder reference base text formats model kernels cpu engine sampling load
+    cuda/stand_ins programs docs benchmarks toolchain)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,6 +1,7 @@
 // libgpt2: GPT-2 inside your program. This header includes the whole API.
 #pragma once
 
+#include "gpt2/constraint.hpp"
 #include "gpt2/convert.hpp"
 #include "gpt2/diagnose.hpp"
 #include "gpt2/engine.hpp"

@@ -21,7 +21,12 @@ constexpr std::uint64_t GiB(double count) { return MiB(count * 1024); }
 // NOLINTEND(readability-identifier-naming)
 
 /// How weights are held. They are converted from the checkpoint's own type as they load.
-enum class Precision { int8, f16, f32 };
+enum class Precision {
+  int8,
+  f16,
+  f32,
+  automatic,  ///< int8, but f16 for a file that was converted at f16.
+};
 
 enum class Device {
   cpu,
@@ -38,7 +43,7 @@ struct Options {
   int batch_size = 1;  ///< Most samples and texts in flight. The others wait their turn.
   int context = 0;     ///< Tokens kept for each request. 0 is the model's own limit.
   int threads = 0;     ///< The caller's included. 0 is the usable physical cores, up to 8.
-  Precision precision = Precision::int8;
+  Precision precision = Precision::automatic;
   Device device = Device::cpu;
   /// Which card, by CUDA's numbering. Without it, the usable one with the most free memory.
   std::optional<int> gpu = {};
@@ -49,6 +54,8 @@ struct Options {
   std::function<void(LogLevel, std::string_view message)> on_log = {};
   /// Called often during `Engine::open`, with the share done, from 0 to 1. False cancels.
   std::function<bool(double done)> on_progress = {};
+
+  std::filesystem::path base = {};  ///< A LoRA adapter's base, if not the one that it names.
 };
 
 struct ModelShape {
@@ -81,6 +88,7 @@ struct Plan {
   int threads = 0;
   std::string device = {};  ///< For people: "cpu (avx2)".
   ModelShape model = {};
+  Precision precision = Precision::int8;  ///< Never `automatic`.
 };
 
 struct StageTime {

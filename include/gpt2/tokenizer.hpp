@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,8 @@ using Token = std::int32_t;
 
 struct EncodeOptions {
   bool special_tokens = true;  ///< False reads `<|endoftext|>` as plain text.
+  /// False leaves out the tokens that some tokenizers put around a whole text, such as [CLS].
+  bool whole_text = true;
 };
 
 /// Text to tokens and back. Copies share one vocabulary, and any thread may use them.
@@ -33,14 +36,22 @@ class Tokenizer {
   /// The exact bytes that the tokens stand for, as the start of a text.
   Result<std::string> decode(std::span<const Token> tokens) const noexcept;
 
+  /// What one token adds in the middle of a text. Empty if it has no text, or is out of range.
+  std::string_view bytes(Token token) const noexcept;
+
   /// One more than the highest token.
   int size() const noexcept;
+  /// What a text without a prompt follows.
+  std::optional<Token> start_token() const noexcept;
+  /// Any of these ends a generated text.
+  std::span<const Token> end_tokens() const noexcept;
 
  private:
   friend class Engine;
-  explicit Tokenizer(std::shared_ptr<const void> codec) : codec_(std::move(codec)) {}
+  friend class Model;
+  explicit Tokenizer(std::shared_ptr<const void> language) : language_(std::move(language)) {}
 
-  std::shared_ptr<const void> codec_;  ///< Untyped, to keep inner names out of the host's way.
+  std::shared_ptr<const void> language_;  ///< Untyped, to keep inner names out of sight.
 };
 
 }  // namespace gpt2

@@ -8,7 +8,8 @@ namespace {
 
 static_assert(GPT2_PRECISION_INT8 == int(Precision::int8) &&
               GPT2_PRECISION_F16 == int(Precision::f16) &&
-              GPT2_PRECISION_F32 == int(Precision::f32));
+              GPT2_PRECISION_F32 == int(Precision::f32) &&
+              GPT2_PRECISION_AUTOMATIC == int(Precision::automatic));
 static_assert(GPT2_DEVICE_CPU == int(Device::cpu) && GPT2_DEVICE_CUDA == int(Device::cuda) &&
               GPT2_DEVICE_AUTOMATIC == int(Device::automatic));
 static_assert(GPT2_LOG_DEBUG == int(LogLevel::debug) && GPT2_LOG_INFO == int(LogLevel::info) &&
@@ -149,7 +150,7 @@ Options options_of(const gpt2_options* given) {
                      .batch_size = from.batch_size,
                      .context = from.context,
                      .threads = from.threads,
-                     .precision = enum_of(from.precision, Precision::f32, "precision"),
+                     .precision = enum_of(from.precision, Precision::automatic, "precision"),
                      .device = enum_of(from.device, Device::automatic, "device"),
                      .gpu = unless(unset, from.gpu),
                      .cudnn = from.cudnn != 0,

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "checkpoint/converted_format.hpp"
 #include "cpu/packer.hpp"
+#include "formats/weights/converted_format.hpp"
 
 namespace gpt2::cpu {
 namespace {
@@ -17,8 +17,8 @@ using kernels::exact_inputs;
 using kernels::group_inputs;
 using kernels::lanes;
 
-static_assert(group_inputs == checkpoint::converted::group_inputs &&
-              exact_inputs == checkpoint::converted::exact_inputs);
+static_assert(group_inputs == formats::converted::group_inputs &&
+              exact_inputs == formats::converted::exact_inputs);
 
 using Half = std::uint16_t;
 /// Four weights, which lie together on both sides.

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "kernels/cpu/kernels.hpp"
-#include "model/quantized.hpp"
+#include "model/weights.hpp"
 
 namespace gpt2::cpu {
 

@@ -17,7 +17,7 @@ class Binder {
   Stage operator()(const model::Embed& stage) {
     // A tied table is placed once, here, so it is placed as the head needs it.
     const auto& head = std::get<model::Head>(model_.stages.back());
-    const bool tied = head.weights.weight.tensor == stage.tokens.weight.tensor;
+    const bool tied = head.weights.is_same_as(stage.tokens);
     model::Weight positions = stage.positions;
     positions.rows = capacity_.context;
     return Embed{.tokens = store_.place(stage.tokens, arena_, tied ? &head.norm : nullptr),

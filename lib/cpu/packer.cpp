@@ -70,7 +70,7 @@ void pack_panel(const Chunk& chunk, int panel) {
 void copy_quantized(const Chunk& chunk) {
   for (int output = 0; output < chunk.outputs; output += block_outputs) {
     const model::Int8Rows rows = int8_rows_in(chunk.staging, chunk.to);
-    model::read_int8_rows(chunk.source, chunk.first + output, rows);
+    chunk.source.quantized->read(chunk.first + output, rows);
     copy_into_block(rows, chunk.to, output / block_outputs);
   }
 }
@@ -106,7 +106,7 @@ std::size_t staging_floats(const model::Matrix& source) {
 // gains tell which.
 void choose_exact_columns(const model::Matrix& source, const model::Weight& gains,
                           std::span<int> columns, std::span<float> staging) {
-  if (source.quantized) return model::read_exact_inputs(source, columns);
+  if (source.quantized) return source.quantized->read_exact_inputs(columns);
   const std::span sizes = staging.first(source.inputs());
   gains.read(0, 0, sizes, Precision::f32);
   for (float& size : sizes) size = std::abs(size);

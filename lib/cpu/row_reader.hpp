@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/cpu/kernels.hpp"
-#include "model/quantized.hpp"
+#include "model/weights.hpp"
 
 namespace gpt2::cpu {
 

@@ -30,7 +30,7 @@ kernels::Norm WeightStore::place(const model::Norm& norm, Arena& arena) {
 kernels::Matrix WeightStore::place(const model::Matrix& matrix, Arena& arena,
                                    const model::Norm* outliers_from) {
   for (const Packed& placed : matrices_) {
-    if (placed.source.weight.tensor == matrix.weight.tensor) return placed.to;
+    if (placed.source.is_same_as(matrix)) return placed.to;
   }
   const bool has_exact_columns = outliers_from != nullptr && precision_ == Precision::int8;
   Packed packed{matrix,

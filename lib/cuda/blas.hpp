@@ -9,7 +9,7 @@
 #include <span>
 
 #include "base/shared_library.hpp"
-#include "cuda/cards.hpp"
+#include "doctor/cards.hpp"
 
 namespace gpt2::cuda {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "cuda/cards.hpp"
+#include "doctor/cards.hpp"
 
 struct CUstream_st;
 

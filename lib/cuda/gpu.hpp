@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "cuda/cards.hpp"
+#include "doctor/cards.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "model/backend.hpp"
 #include "model/stages.hpp"

@@ -33,7 +33,7 @@ class Binder {
   void operator()(const model::Embed& stage) {
     // A tied table is placed once, here, so it is placed as the head needs it.
     const auto& head = std::get<model::Head>(network_.stages.back());
-    const bool tied = head.weights.weight.tensor == stage.tokens.weight.tensor;
+    const bool tied = head.weights.is_same_as(stage.tokens);
     model::Weight positions = stage.positions;
     positions.rows = capacity_.context;
     layout_.body.emplace_back(
@@ -135,7 +135,7 @@ class Binder {
 
   device::Matrix place(const model::Matrix& source, const model::Norm* outliers_from) {
     for (const Cargo::Matrix& placed : layout_.cargo.matrices) {
-      if (placed.source.weight.tensor == source.weight.tensor) return placed.to;
+      if (placed.source.is_same_as(source)) return placed.to;
     }
     Cargo::Matrix cargo{.source = source, .gains = {}, .to = {}};
     device::Matrix& matrix = cargo.to;

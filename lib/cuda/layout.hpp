@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/arena.hpp"
-#include "cuda/cards.hpp"
+#include "doctor/cards.hpp"
 #include "kernels/cuda/kernels.hpp"
 #include "model/backend.hpp"
 #include "model/stages.hpp"

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
-#include <deque>
 #include <functional>
 
 #include "base/failure.hpp"
@@ -22,32 +20,20 @@ constexpr int largest_bucket = 16;
 constexpr int positions = 32;
 constexpr int top = 5;
 
-/// A tensor of evenly spread values, which are worked out as they are read.
-class Noise final : public Source {
+/// Evenly spread values, which are worked out as they are read.
+class Noise final : public model::FloatSource {
  public:
-  Noise(int rows, int columns, float reach, std::uint64_t seed)
-      : tensor_{.name = "noise",
-                .type = checkpoint::Type::f32,
-                .shape = {rows, columns},
-                .source = this},
-        reach_(reach),
-        seed_(seed) {}
+  Noise(float reach, std::uint64_t seed) : reach_(reach), seed_(seed) {}
 
-  model::Weight weight() const { return {&tensor_, int(tensor_.shape[0]), int(tensor_.shape[1])}; }
-
-  const std::string& name() const override { return tensor_.name; }
-  std::uint64_t size() const override { return tensor_.bytes(); }
-  void read(std::uint64_t offset, std::span<std::byte> into) const override {
-    for (std::size_t at = 0; at < into.size(); at += sizeof(float)) {
-      std::uint64_t bits = (seed_ << 32) + offset + at;
+  void read(std::uint64_t first, std::span<float> into, Precision /*precision*/) const override {
+    for (float& value : into) {
+      std::uint64_t bits = (seed_ << 32) + sizeof(float) * first++;
       for (int round = 0; round < 3; ++round) bits = (bits ^ bits >> 29) * 0x9E3779B97F4A7C15;
-      const float value = reach_ * (float(bits >> 40) / 0x1p23F - 1);
-      std::memcpy(&into[at], &value, sizeof value);
+      value = reach_ * (float(bits >> 40) / 0x1p23F - 1);
     }
   }
 
  private:
-  checkpoint::Tensor tensor_;
   float reach_;
   std::uint64_t seed_;
 };
@@ -80,7 +66,7 @@ class Miniature : public model::Network {
 
  private:
   model::Weight noise(int rows, int columns, float reach) {
-    return tensors_.emplace_back(rows, columns, reach, tensors_.size()).weight();
+    return {std::make_shared<Noise>(reach, tensors_++), rows, columns};
   }
   /// With the usual epsilon, a very narrow norm would magnify rounding until it looks like a fault.
   model::Norm norm() {
@@ -91,7 +77,7 @@ class Miniature : public model::Network {
     return {{noise(inputs, outputs, std::sqrt(3.F / float(inputs)))}, noise(1, outputs, 0.5F)};
   }
 
-  std::deque<Noise> tensors_;
+  std::uint64_t tensors_ = 0;
 };
 
 class Runner {

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "cuda/blas.hpp"
-#include "cuda/cards.hpp"
+#include "doctor/cards.hpp"
 
 struct CUctx_st;
 

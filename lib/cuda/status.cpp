@@ -1,6 +1,6 @@
 #include "cuda/status.hpp"
 
-#include "cuda/causes.hpp"
+#include "doctor/causes.hpp"
 
 namespace gpt2::cuda {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "cuda/cards.hpp"
+#include "doctor/cards.hpp"
 
 namespace gpt2::cuda {
 

@@ -4,12 +4,12 @@
 #include <limits>
 
 #include "base/failure.hpp"
-#include "base/files.hpp"
 #include "base/machine.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/isa.hpp"
 #include "cuda/self_test.hpp"
 #include "engine/planner.hpp"
+#include "formats/files/files.hpp"
 #include "gpt2/engine.hpp"
 
 namespace gpt2::engine {
@@ -51,15 +51,12 @@ std::string first_line(const Error& error) {
 }  // namespace
 
 Blueprint::Blueprint(const Location& location, const Options& options, Purpose purpose)
-    : model(location, options.tokenizer.empty()
-                          ? nullptr
-                          : model::find_vocabulary(locate(options.tokenizer))),
+    : model(location, options),
       kernels(cpu::choose_kernels()),
       threads(options.threads > 0 ? options.threads
                                   : std::min(usable_cores(), default_most_threads)),
       options_(options) {
   check(options, model.config.shape);
-  if (model.converted) model.converted->require(options.precision);
   if (options.device == Device::cpu) {
     fit();
     return;
@@ -92,7 +89,7 @@ void Blueprint::warm_up() {
     gpu->start();
     fit();
     require_fit();
-    cuda::self_test(*gpu, model.config, options_.precision, capacity, kernels);
+    cuda::self_test(*gpu, model.config, model.precision, capacity, kernels);
     fit();
     require_fit();
   } catch (const Failure& failure) {
@@ -115,8 +112,9 @@ void Blueprint::fit() {
 
   const Planner planner(*this, options_);
   capacity = planner.fit(context, limit);
-  plan = planner.measure(capacity, options_.precision);
-  plan.minimum_bytes = planner.minimum(context, options_.precision);
+  plan = planner.measure(capacity, model.precision);
+  plan.minimum_bytes = planner.minimum(context, model.precision);
+  plan.precision = model.precision;
   plan.free_bytes = free ? usable : 0;
   plan.driver_bytes = gpu ? gpu->driver_bytes() : 0;
   plan.fits = plan.total_bytes <= limit;

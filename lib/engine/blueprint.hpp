@@ -4,12 +4,12 @@
 #include <memory>
 #include <string>
 
-#include "base/source.hpp"
 #include "cuda/gpu.hpp"
+#include "formats/checkpoint.hpp"
+#include "formats/files/source.hpp"
 #include "gpt2/options.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "model/backend.hpp"
-#include "model/model.hpp"
 
 namespace gpt2::engine {
 
@@ -28,7 +28,7 @@ class Blueprint {
   void require_fit() const;
   std::unique_ptr<model::Backend> make_backend(Precision precision) const;
 
-  model::Model model;
+  formats::Checkpoint model;
   const kernels::Kernels& kernels;
   int threads;
   std::unique_ptr<cuda::Gpu> gpu;  ///< Null for the CPU.

@@ -4,11 +4,11 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
-#include "base/files.hpp"
-#include "base/host_files.hpp"
 #include "engine/blueprint.hpp"
 #include "engine/open.hpp"
 #include "engine/runtime.hpp"
+#include "formats/files/files.hpp"
+#include "formats/files/host_files.hpp"
 
 namespace gpt2 {
 
@@ -95,7 +95,7 @@ void Engine::cancel(RequestId request) noexcept { runtime_->cancel(request); }
 bool Engine::idle() const noexcept { return runtime_->idle(); }
 const Plan& Engine::plan() const noexcept { return runtime_->plan(); }
 std::span<const StageTime> Engine::profile() const noexcept { return runtime_->profile(); }
-Tokenizer Engine::tokenizer() const noexcept { return Tokenizer(runtime_->language().codec); }
+Tokenizer Engine::tokenizer() const noexcept { return Tokenizer(runtime_->language().whole); }
 
 Result<Scores> Engine::score(ScoreRequest request) noexcept {
   return guarded([&] {

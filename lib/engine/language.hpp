@@ -7,12 +7,13 @@
 #include <vector>
 
 #include "base/failure.hpp"
-#include "text/codec.hpp"
+#include "text/language.hpp"
 
 namespace gpt2::engine {
 
 struct Language {
-  std::shared_ptr<const text::Codec> codec;
+  std::shared_ptr<const text::Language> whole;
+  const text::Codec* codec = nullptr;
   int vocabulary = 0;
   int context = 0;
   std::optional<Token> first_token;  ///< Starts a text that has no prompt.

@@ -8,23 +8,20 @@ namespace {
 
 Language read_language(const Blueprint& blueprint) {
   const model::Config& config = blueprint.model.config;
-  const std::shared_ptr<const text::Codec> codec =
-      blueprint.model.load_codec(*blueprint.model.vocabulary_folder);
-  // A model with a vocabulary of its own often keeps GPT-2's 50256 in its config.
-  const auto known = [&](std::optional<std::int64_t> token, std::optional<Token> otherwise) {
-    const bool valid = token && *token >= 0 && *token < codec->size();
-    return valid ? std::optional(static_cast<Token>(*token)) : otherwise;
-  };
+  const auto whole = std::make_shared<const text::Language>(blueprint.model.read_language());
+  const text::Codec* codec = whole->codec.get();
   int textless = config.shape.vocabulary - codec->size();
   for (Token token = 0; token < codec->size(); ++token) {
     textless += int(codec->bytes(token).empty());
   }
-  return {.codec = codec,
-          .vocabulary = config.shape.vocabulary,
-          .context = blueprint.capacity.context,
-          .first_token = known(config.first_token, codec->start_of_text()),
-          .last_token = known(config.last_token, codec->end_of_text()),
-          .textless_tokens = textless};
+  return {
+      .whole = whole,
+      .codec = codec,
+      .vocabulary = config.shape.vocabulary,
+      .context = blueprint.capacity.context,
+      .first_token = whole->start_token,
+      .last_token = whole->end_tokens.empty() ? std::nullopt : std::optional(whole->end_tokens[0]),
+      .textless_tokens = textless};
 }
 
 void give_notices(const Blueprint& blueprint, const Options& options, const Log& log) {
@@ -43,7 +40,7 @@ void give_notices(const Blueprint& blueprint, const Options& options, const Log&
 }
 
 Loaded build(Blueprint& blueprint, Precision precision, const Language& language, const Log& log,
-             const model::Model::Progress& progress) {
+             const formats::Checkpoint::Progress& progress) {
   Arena arena;
   // Declared after the arena, so that on a failure its workers stop first.
   std::unique_ptr<model::Backend> backend = blueprint.make_backend(precision);
@@ -74,10 +71,10 @@ Loaded load(const Location& location, const Options& options) {
   progress(0);
   const Language language = read_language(blueprint);
   const Log log(options.on_log);
-  mode.as_host([&] { blueprint.model.give_notices(*language.codec, log); });
+  mode.as_host([&] { blueprint.model.give_notices(*language.whole, log); });
   const auto attempt = [&] {
     mode.as_host([&] { give_notices(blueprint, options, log); });
-    return build(blueprint, options.precision, language, log, progress);
+    return build(blueprint, blueprint.model.precision, language, log, progress);
   };
 
   try {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/source.hpp"
 #include "engine/runtime.hpp"
+#include "formats/files/source.hpp"
 
 namespace gpt2::engine {
 

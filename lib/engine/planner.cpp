@@ -51,9 +51,8 @@ Capacity least_capacity(int context) {
 Planner::Planner(const Blueprint& blueprint, const Options& options)
     : blueprint_(blueprint),
       options_(options),
-      engine_bytes_(text::codec_memory_bound(*blueprint.model.vocabulary_folder) +
-                    blueprint.model.memory_bytes() + sizeof(Runtime) + JobQueue::memory_bytes +
-                    small_allocation_bytes) {}
+      engine_bytes_(blueprint.model.memory_bytes() + blueprint.model.language_memory_bound() +
+                    sizeof(Runtime) + JobQueue::memory_bytes + small_allocation_bytes) {}
 
 Plan Planner::measure(const Capacity& capacity, Precision precision) const {
   Arena host;
@@ -95,7 +94,7 @@ Capacity Planner::fit(int context, std::uint64_t limit) const {
       return trial;
     };
     capacity = with(largest(capacity.*size, most, [&](int value) {
-      return measure(with(value), options_.precision).total_bytes <= limit;
+      return measure(with(value), blueprint_.model.precision).total_bytes <= limit;
     }));
   };
   grow(&Capacity::sequences, options_.batch_size);
@@ -108,7 +107,7 @@ Capacity Planner::fit(int context, std::uint64_t limit) const {
 std::string Planner::refusal(const Plan& least, std::uint64_t limit, std::uint64_t usable) const {
   const bool by_budget = options_.memory > 0 && limit == options_.memory;
   const cuda::Gpu* gpu = blueprint_.gpu.get();
-  const Precision precision = options_.precision;
+  const Precision precision = blueprint_.model.precision;
   std::string text = fmt::format(
       "{} at {} needs {}, and {} {}\n"
       "  weights {}, one {}-token context {}, scratch {}, {}the rest {}",

@@ -4,8 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "base/source.hpp"
-#include "checkpoint/checkpoint.hpp"
 #include "gpt2/options.hpp"
 
 namespace gpt2::model {
@@ -30,14 +28,5 @@ struct Config {
 
   int head_size() const { return shape.width / shape.heads; }
 };
-
-/// Fails if the folder has a config.json that is another architecture's.
-void require_gpt2(const Folder& folder);
-
-/// Reads config.json. An option that would change results is honoured, or refused by name.
-Config read_config(const Folder& folder);
-/// Reads OpenAI's hparams.json.
-Config read_hparams(const Source& source);
-Config nanogpt_config(const checkpoint::Checkpoint& checkpoint);
 
 }  // namespace gpt2::model

@@ -1,27 +1,52 @@
-// The one place where a checkpoint's tensors are matched to the model and their values checked.
+// GPT-2's weights by name and shape. A back end reads their values while it loads.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
-#include <string>
-#include <string_view>
 #include <vector>
 
-#include "checkpoint/checkpoint.hpp"
-#include "model/config.hpp"
+#include "gpt2/options.hpp"
 
 namespace gpt2::model {
 
-/// A tensor of the right shape. A vector is one row.
+/// Consecutive outputs of an int8 matrix, laid out as in a converted file.
+struct Int8Rows {
+  int count = 0;
+  std::span<std::byte> values;  ///< int8 [count][groups][128], rotated
+  std::span<std::byte> scales;  ///< f16 [count][groups]
+  std::span<std::byte> exact;   ///< f16 [count][16] for the head, else empty
+};
+
+/// Where a weight's values come from. Any thread may read them. A read fails, and names the tensor,
+/// if a value is not finite or is too large for `precision`.
+class FloatSource {
+ public:
+  virtual ~FloatSource() = default;
+  virtual void read(std::uint64_t first, std::span<float> into, Precision precision) const = 0;
+};
+
+/// The same for a matrix that is already rounded to int8.
+class Int8Source {
+ public:
+  virtual ~Int8Source() = default;
+  /// Reads outputs from `first` on. Those beyond the matrix are zero.
+  virtual void read(int first, const Int8Rows& into) const = 0;
+  /// The inputs that the head's `exact` weights are for, and -1 for unused places.
+  virtual void read_exact_inputs(std::span<int> into) const = 0;
+};
+
+/// A vector is one row.
 struct Weight {
-  const checkpoint::Tensor* tensor = nullptr;
+  std::shared_ptr<const FloatSource> source;
   int rows = 0;
   int columns = 0;
-  bool transposed = false;  ///< Its rows are the tensor's columns, which lie in that order.
 
-  /// Reads values from a place on, row after row. Fails, naming the tensor, on a value that is
-  /// not finite or that `precision` cannot hold. Any thread may call it.
-  void read(int row, int column, std::span<float> into, Precision precision) const;
+  /// Reads values from a place on, row after row.
+  void read(int row, int column, std::span<float> into, Precision precision) const {
+    source->read(std::uint64_t(row) * columns + column, into, precision);
+  }
 };
 
 struct Norm {
@@ -30,22 +55,16 @@ struct Norm {
   float epsilon = 0;
 };
 
-/// What lies beside the int8 values of a converted matrix. The last two are the head's alone.
-struct Quantized {
-  const checkpoint::Tensor* scales = nullptr;
-  const checkpoint::Tensor* exact = nullptr;
-  const checkpoint::Tensor* exact_inputs = nullptr;
-
-  explicit operator bool() const { return scales != nullptr; }
-};
-
 struct Matrix {
   Weight weight;
   bool row_per_output = false;  ///< Else one per input: whichever way reads the file in order.
-  Quantized quantized = {};     ///< If set, it is read through quantized.hpp, not `Weight::read`.
+  std::shared_ptr<const Int8Source> quantized = {};  ///< If set, `weight` has only the shape.
 
   int inputs() const { return row_per_output ? weight.columns : weight.rows; }
   int outputs() const { return row_per_output ? weight.rows : weight.columns; }
+  bool is_same_as(const Matrix& other) const {
+    return weight.source == other.weight.source && quantized == other.quantized;
+  }
 };
 
 struct Affine {
@@ -69,14 +88,5 @@ struct Weights {
   Norm ln_f;
   Matrix head;  ///< The same tensor as `tokens` if the head is tied.
 };
-
-/// The sizes that the tensors show, which are all but the heads. 0 where they do not.
-ModelShape shape_of(const checkpoint::Checkpoint& checkpoint);
-
-/// Whether it has both an embedding and a head, and they differ. Reads a few KB of each.
-bool has_own_head(const checkpoint::Checkpoint& checkpoint, const Config& config);
-
-/// Reads no values. The result points into `checkpoint`.
-Weights find_weights(const checkpoint::Checkpoint& checkpoint, const Config& config);
 
 }  // namespace gpt2::model

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/failure.hpp"
-#include "text/bpe_table.hpp"
+#include "formats/vocabulary/bpe_table.hpp"
 #include "text/words.hpp"
 
 namespace gpt2::text {

@@ -6,16 +6,16 @@
 #include <utility>
 
 #include "base/failure.hpp"
-#include "base/json.hpp"
-#include "text/added_token_files.hpp"
+#include "formats/encodings/json.hpp"
+#include "formats/vocabulary/added_token_files.hpp"
+#include "formats/vocabulary/bpe_table.hpp"
+#include "formats/vocabulary/characters.hpp"
+#include "formats/vocabulary/tokenizer_json.hpp"
+#include "formats/vocabulary/vocabulary_files.hpp"
 #include "text/bpe.hpp"
-#include "text/bpe_table.hpp"
-#include "text/characters.hpp"
 #include "text/limits.hpp"
 #include "text/sentencepiece.hpp"
-#include "text/tokenizer_json.hpp"
 #include "text/utf8.hpp"
-#include "text/vocabulary_files.hpp"
 #include "text/words.hpp"
 
 namespace gpt2::text {

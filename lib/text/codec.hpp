@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/source.hpp"
+#include "formats/files/source.hpp"
 #include "gpt2/tokenizer.hpp"
 
 namespace gpt2::text {

@@ -6,7 +6,7 @@
 #include <functional>
 #include <memory>
 
-#include "base/source.hpp"
+#include "formats/files/source.hpp"
 #include "text/codec.hpp"
 #include "text/lexicon.hpp"
 

@@ -1,13 +1,13 @@
 #include "gpt2/tokenizer.hpp"
 
 #include "base/failure.hpp"
-#include "text/codec.hpp"
+#include "text/language.hpp"
 
 namespace gpt2 {
 namespace {
 
-const text::Codec& codec_of(const std::shared_ptr<const void>& codec) {
-  return *static_cast<const text::Codec*>(codec.get());
+const text::Language& typed(const std::shared_ptr<const void>& language) {
+  return *static_cast<const text::Language*>(language.get());
 }
 
 }  // namespace
@@ -15,8 +15,12 @@ const text::Codec& codec_of(const std::shared_ptr<const void>& codec) {
 Result<std::vector<Token>> Tokenizer::encode(std::string_view text,
                                              EncodeOptions options) const noexcept {
   return guarded([&] {
+    const text::Language& language = typed(language_);
     std::vector<Token> tokens;
-    codec_of(codec_).encode(text, options, tokens);
+    if (options.whole_text) tokens = language.prefix;
+    language.codec->encode(text, options, tokens);
+    if (options.whole_text)
+      tokens.insert(tokens.end(), language.suffix.begin(), language.suffix.end());
     return tokens;
   });
 }
@@ -30,12 +34,22 @@ Result<std::string> Tokenizer::decode(std::span<const Token> tokens) const noexc
         fail(ErrorCode::invalid_input, "token {} is not in the vocabulary, whose ids are 0 to {}",
              token, size() - 1);
       }
-      text += codec_of(codec_).next_bytes(token, spacing);
+      text += typed(language_).codec->next_bytes(token, spacing);
     }
     return text;
   });
 }
 
-int Tokenizer::size() const noexcept { return codec_of(codec_).size(); }
+std::string_view Tokenizer::bytes(Token token) const noexcept {
+  return typed(language_).codec->bytes(token);
+}
+
+int Tokenizer::size() const noexcept { return typed(language_).codec->size(); }
+std::optional<Token> Tokenizer::start_token() const noexcept {
+  return typed(language_).start_token;
+}
+std::span<const Token> Tokenizer::end_tokens() const noexcept {
+  return typed(language_).end_tokens;
+}
 
 }  // namespace gpt2

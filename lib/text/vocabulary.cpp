@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "base/failure.hpp"
-#include "base/json.hpp"
+#include "formats/encodings/json.hpp"
 #include "text/codec.hpp"
 #include "text/utf8.hpp"
 

@@ -1,4 +1,4 @@
-#include "base/disk.hpp"
+#include "formats/files/disk.hpp"
 
 #include <array>
 

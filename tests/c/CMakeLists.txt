@@ -19,7 +19,7 @@ target_link_libraries(manual_c_sample PRIVATE gpt2::gpt2)
 
 add_test(NAME c.model COMMAND make_model tiny)
 add_test(NAME c.api
-  COMMAND c_api_test tiny "${PROJECT_SOURCE_DIR}/tests/checkpoint/fixtures/safetensors_f16")
+  COMMAND c_api_test tiny "${PROJECT_SOURCE_DIR}/tests/formats/fixtures/safetensors_f16")
 set_tests_properties(c.model PROPERTIES FIXTURES_SETUP tiny_model)
 set_tests_properties(c.api PROPERTIES FIXTURES_REQUIRED tiny_model)
 

@@ -196,7 +196,7 @@ static void a_wrong_field_is_refused_by_name(gpt2_engine* engine) {
   WRONG_OPTION(options.batch_size = -1, GPT2_ERROR_INVALID_INPUT, "batch_size is -1");
   WRONG_OPTION(options.context = 81, GPT2_ERROR_INVALID_INPUT, "context is 81");
   WRONG_OPTION(options.threads = -2, GPT2_ERROR_INVALID_INPUT, "threads is -2");
-  WRONG_OPTION(options.precision = 3, GPT2_ERROR_INVALID_INPUT, "precision is 3");
+  WRONG_OPTION(options.precision = 4, GPT2_ERROR_INVALID_INPUT, "precision is 4");
   WRONG_OPTION(options.device = -1, GPT2_ERROR_INVALID_INPUT, "device is -1");
   WRONG_OPTION((options.device = GPT2_DEVICE_CUDA, options.gpu = 99), GPT2_ERROR_DEVICE, "");
   // Paths are UTF-8.

@@ -1,5 +1,5 @@
-// The choice among cards that CUDA has enumerated. tests/examples/test_doctor.py has the rest.
-#include "cuda/cards.hpp"
+// The choice among cards that CUDA has enumerated. tests/programs/test_doctor.py has the rest.
+#include "doctor/cards.hpp"
 
 #include <cstdlib>
 

@@ -11,7 +11,7 @@ endif()
 
 # The readers alone, with the headers that they share compiled once, so that CI can afford it.
 get_target_property(sources gpt2 SOURCES)
-list(FILTER sources INCLUDE REGEX "/lib/(base|base/posix|text|checkpoint|model)/[^/]*$")
+list(FILTER sources INCLUDE REGEX "/lib/(base|text|formats|model)/")
 list(FILTER sources EXCLUDE REGEX "/machine\\.cpp$")
 get_target_property(libraries gpt2 LINK_LIBRARIES)
 list(FILTER libraries EXCLUDE REGEX "kernels")

@@ -7,9 +7,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "base/cursor.hpp"
 #include "base/failure.hpp"
-#include "model/model.hpp"
+#include "formats/checkpoint.hpp"
+#include "formats/files/cursor.hpp"
 
 namespace gpt2::fuzz {
 namespace {
@@ -71,12 +71,12 @@ class FilesInMemory final : public Folder {
   Files files_;
 };
 
-void read_ends(const checkpoint::Tensor& tensor) {
+void read_ends(const formats::Tensor& tensor) {
   const auto is_plausible = [](std::int64_t side) { return side > 0 && side <= model::max_count; };
   if (!is_float(tensor.type) || tensor.shape.size() > 2) return;
   if (!std::ranges::all_of(tensor.shape, is_plausible)) return;
 
-  const std::uint64_t count = tensor.bytes() / checkpoint::bytes_of(tensor.type);
+  const std::uint64_t count = tensor.bytes() / formats::bytes_of(tensor.type);
   std::array<float, 16> buffer{};
   const auto values = std::span(buffer).first(std::min<std::uint64_t>(buffer.size(), count));
   reads_must_fit = true;
@@ -120,14 +120,14 @@ void within_its_bound(const std::function<std::uint64_t()>& work) {
 void open_model(const Location& location) {
   bool opened = false;
   within_its_bound([&] {
-    const checkpoint::Checkpoint checkpoint = checkpoint::open_checkpoint(location);
+    const formats::StateDict checkpoint = formats::open_state_dict(location);
     opened = true;
     std::ranges::for_each(checkpoint.tensors, read_ends);
     checkpoint.verify([](double /*done*/) {});
     return checkpoint.memory_bytes();
   });
   if (!opened) return;
-  within_its_bound([&] { return model::Model(location, location.folder).memory_bytes(); });
+  within_its_bound([&] { return formats::Checkpoint(location, {}).memory_bytes(); });
 }
 
 }  // namespace gpt2::fuzz

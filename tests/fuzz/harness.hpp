@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/source.hpp"
+#include "formats/files/source.hpp"
 
 namespace gpt2::fuzz {
 

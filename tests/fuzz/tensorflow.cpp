@@ -1,7 +1,7 @@
 // TensorFlow's index and data, the text file `checkpoint`, and hparams.json.
 #include <bit>
 
-#include "base/crc32c.hpp"
+#include "formats/files/crc32c.hpp"
 #include "fuzz/harness.hpp"
 
 namespace gpt2::fuzz {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "checkpoint/fixture.hpp"
+#include "formats/fixture.hpp"
 #include "reference/reference.hpp"
 #include "support/tiny_model.hpp"
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/files.hpp"
-#include "checkpoint/checkpoint.hpp"
-#include "checkpoint/fixture.hpp"
+#include "formats/files/files.hpp"
+#include "formats/fixture.hpp"
+#include "formats/weights/state_dict.hpp"
 #include "support/tiny_model.hpp"
 
 namespace gpt2::test {
@@ -77,10 +77,10 @@ TEST_CASE("how a file lays out its values changes no bit of the logits, at any p
 }
 
 TEST_CASE("any piece of a strided tensor is that piece of its plain twin") {
-  const auto views = checkpoint::open_checkpoint(locate(fixture("torch_views")));
-  const auto plain = checkpoint::open_checkpoint(locate(fixture("torch_zip")));
+  const auto views = formats::open_state_dict(locate(fixture("torch_views")));
+  const auto plain = formats::open_state_dict(locate(fixture("torch_zip")));
   REQUIRE(views.tensors.size() == 28);
-  for (const checkpoint::Tensor& view : views.tensors) {
+  for (const formats::Tensor& view : views.tensors) {
     const std::size_t count = view.bytes() / sizeof(float);
     for (std::size_t first = 0; first < count; first += 1 + first) {
       std::vector<float> values(std::min<std::size_t>(count - first, 61));

@@ -97,7 +97,7 @@ check_programs() {
     --prompt "$prompt" --max-tokens 8 --temperature 0 --precision f32 --device cpu --quiet
 
   ln -s "$prefix/bin/gpt2-generate" "$build/bin/make_model" bin
-  GPT2_BIN=bin PYTHONPATH=$root/tests/examples quietly python3 -B -m unittest \
+  GPT2_BIN=bin PYTHONPATH=$root/tests/programs quietly python3 -B -m unittest \
     test_download.Download.test_an_installed_program_downloads_into_the_users_cache
 }
 

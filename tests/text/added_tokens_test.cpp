@@ -1,6 +1,6 @@
 #include <string>
 
-#include "base/files.hpp"
+#include "formats/files/files.hpp"
 #include "support/test.hpp"
 #include "text/codec.hpp"
 #include "text/tokenizer_folder.hpp"

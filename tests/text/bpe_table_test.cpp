@@ -1,7 +1,7 @@
 #include <array>
 #include <random>
 
-#include "base/files.hpp"
+#include "formats/files/files.hpp"
 #include "support/test.hpp"
 #include "text/codec.hpp"
 #include "text/tokenizer_folder.hpp"

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "base/files.hpp"
+#include "formats/files/files.hpp"
 #include "support/test.hpp"
 #include "text/codec.hpp"
 #include "text/stream_decoder.hpp"

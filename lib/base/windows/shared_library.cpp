@@ -2,7 +2,7 @@
 
 #include <windows.h>
 
-#include "base/disk.hpp"
+#include "formats/files/disk.hpp"
 
 namespace gpt2 {
 namespace {

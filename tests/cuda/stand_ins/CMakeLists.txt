@@ -1,4 +1,4 @@
-# What tests/examples/test_doctor.py makes its machines of.
+# What tests/programs/test_doctor.py makes its machines of.
 get_target_property(library_type gpt2 TYPE)
 if(NOT (GPT2_WITH_CUDA AND TARGET doctor AND CMAKE_SYSTEM_NAME STREQUAL "Linux"
         AND library_type STREQUAL "STATIC_LIBRARY"))
@@ -16,7 +16,7 @@ endforeach()
 add_executable(isolated_doctor isolation.cpp $<TARGET_OBJECTS:doctor>)
 # With this file ahead of the static library, the linker has no use for survey.cpp.
 add_executable(cpu_only_doctor
-  "${PROJECT_SOURCE_DIR}/lib/cuda/survey_absent.cpp" $<TARGET_OBJECTS:doctor>)
+  "${PROJECT_SOURCE_DIR}/lib/doctor/survey_absent.cpp" $<TARGET_OBJECTS:doctor>)
 foreach(program isolated_doctor cpu_only_doctor)
   gpt2_test_options(${program})
   target_link_libraries(${program} PRIVATE gpt2_cli spdlog::spdlog ${CMAKE_DL_LIBS})

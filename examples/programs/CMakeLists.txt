@@ -1,0 +1,80 @@
+add_library(gpt2_cli STATIC
+  batch/batch_file.cpp
+  batch/fleet.cpp
+  batch/json.cpp
+  batch/open_engine.cpp
+  batch/ordered_output.cpp
+  batch/results.cpp
+  batch/runner.cpp
+  files/draft_file.cpp
+  files/input.cpp
+  files/npy_file.cpp
+  files/output_file.cpp
+  files/text_file.cpp
+  files/utf8.cpp
+  flags/command_line.cpp
+  flags/memory_size.cpp
+  flags/model_flags.cpp
+  flags/request_settings.cpp
+  flags/setting.cpp
+  hub/cache.cpp
+  hub/find_model.cpp
+  hub/models_dir.cpp
+  system/${GPT2_SYSTEM}/disk.cpp
+  system/${GPT2_SYSTEM}/process.cpp
+  system/${GPT2_SYSTEM}/streams.cpp
+  system/signals.cpp
+  tables/delimited.cpp
+  tables/table.cpp
+  tables/table_header.cpp
+  terminal/console.cpp
+  terminal/format.cpp
+  terminal/output.cpp
+  terminal/plan_report.cpp
+  terminal/program.cpp)
+gpt2_compile_options(gpt2_cli)
+target_include_directories(gpt2_cli PUBLIC .)
+target_link_libraries(gpt2_cli
+  PUBLIC gpt2::static nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE CLI11::CLI11)
+if(GPT2_DOWNLOADS)
+  target_sources(gpt2_cli PRIVATE hub/checksum.cpp hub/download.cpp
+    hub/file_lock.cpp hub/http.cpp hub/repository.cpp
+    system/${GPT2_SYSTEM}/digest.cpp)
+  target_link_libraries(gpt2_cli PRIVATE CURL::libcurl $<IF:$<BOOL:${WIN32}>,bcrypt,OpenSSL::Crypto>)
+else()
+  target_sources(gpt2_cli PRIVATE hub/download_absent.cpp)
+endif()
+
+# Windows' manifest makes arguments, variables and narrow paths UTF-8. A program takes it just once.
+if(MINGW)
+  add_library(gpt2_manifest OBJECT system/windows/programs.rc)
+else()
+  add_library(gpt2_manifest INTERFACE)
+  if(MSVC)
+    target_sources(gpt2_manifest INTERFACE system/windows/programs.manifest)
+  endif()
+endif()
+
+foreach(program generate score tokenize convert bench doctor)
+  add_executable(${program} ${program}.cpp)
+  gpt2_compile_options(${program})
+  target_link_libraries(${program} PRIVATE gpt2_cli gpt2_manifest)
+endforeach()
+
+target_sources(generate PRIVATE
+  generate/keyboard.cpp generate/story.cpp generate/story_file.cpp generate/writing_loop.cpp)
+target_sources(score PRIVATE score/hidden_text.cpp score/shading.cpp score/tables.cpp)
+target_sources(bench PRIVATE bench/report.cpp bench/workload.cpp)
+if(MSVC)
+  target_sources(bench PRIVATE bench/limits_absent.cpp)
+else()
+  target_sources(bench PRIVATE bench/machine.cpp bench/probes.cpp)
+  target_link_libraries(bench PRIVATE Threads::Threads)
+  # A limit is the machine's, whatever the build type.
+  set_source_files_properties(bench/machine.cpp bench/probes.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()
+
+if(GPT2_INSTALL)
+  include("${PROJECT_SOURCE_DIR}/cmake/InstallPrograms.cmake")
+endif()

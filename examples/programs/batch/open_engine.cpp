@@ -1,0 +1,183 @@
+#include "batch/open_engine.hpp"
+
+#include <algorithm>
+
+#include "gpt2/convert.hpp"
+#include "hub/find_model.hpp"
+#include "system/path.hpp"
+#include "system/signals.hpp"
+#include "terminal/console.hpp"
+#include "terminal/failure.hpp"
+#include "terminal/output.hpp"
+#include "terminal/plan_report.hpp"
+
+namespace cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Sets the budget to a share of what is free on the device that will run.
+void take_share(const fs::path& folder, double share, gpt2::Options& options) {
+  const auto share_of = [share](const gpt2::Plan& plan) {
+    // 0 would mean no budget.
+    return static_cast<std::uint64_t>(std::max(1.0, static_cast<double>(plan.free_bytes) * share));
+  };
+  const gpt2::Plan unbounded = take(gpt2::plan(folder, options));
+  options.memory = share_of(unbounded);
+  if (!on_gpu(unbounded) || options.device != gpt2::Device::automatic) return;
+
+  // A model that fits the card may not fit the share.
+  const gpt2::Plan bounded = take(gpt2::plan(folder, options));
+  if (on_gpu(bounded)) return;
+  say(Level::info,
+      concat("running on the CPU: the model needs ", size_text(unbounded.minimum_bytes),
+             ", more than that share of ", unbounded.device));
+  options.device = gpt2::Device::cpu;
+  options.memory = share_of(bounded);
+}
+
+gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int requests,
+                          std::optional<int> card) {
+  gpt2::Options options = flags.options;
+  options.gpu = card;
+  if (options.batch_size == 0) {
+    options.batch_size = std::clamp(requests, 1, EngineFlags::most_by_default);
+  }
+  options.tokenizer = path_of(flags.model.tokenizer.value_or(""));
+  options.memory = flags.memory.bytes;
+  if (flags.memory.share_of_free > 0) take_share(folder, flags.memory.share_of_free, options);
+  options.on_log = log_message;
+  return options;
+}
+
+const char* no_download_reason(const EngineFlags& flags) {
+  return flags.dry_run ? "--dry-run downloads nothing; run once without it" : "";
+}
+
+/// Prints a plan for each engine. Fails if one does not fit.
+void show_plans(const fs::path& folder, const EngineFlags& flags,
+                std::span<const gpt2::Options> setups) {
+  std::string shown;
+  std::string refusal;
+  for (const gpt2::Options& options : setups) {
+    const gpt2::Plan plan = take(gpt2::plan(folder, options));
+    shown += flags.json ? plan_as_json(plan, options)
+                        : summary(flags, plan) + '\n' + plan_as_text(plan, options.memory);
+    if (!plan.fits && refusal.empty()) refusal = plan.refusal;
+  }
+  write_output(shown);
+  if (!refusal.empty()) fail(ErrorCode::out_of_memory, refusal);
+}
+
+gpt2::Engine load(const fs::path& folder, const EngineFlags& flags, gpt2::Options options) {
+  ProgressBar bar("loading");
+  options.on_progress = [&bar](double done) {
+    bar.show(done);
+    return !interrupted();
+  };
+  gpt2::Engine engine = take(gpt2::Engine::open(folder, options));
+  say(Level::info, summary(flags, engine.plan()));
+  return engine;
+}
+
+std::vector<gpt2::Engine> load_all(const fs::path& folder, const EngineFlags& flags, int requests) {
+  std::vector<gpt2::Options> setups;
+  for (const int card : flags.cards) setups.push_back(options_for(folder, flags, requests, card));
+  if (setups.empty()) setups.push_back(options_for(folder, flags, requests, std::nullopt));
+  if (flags.dry_run) {
+    show_plans(folder, flags, setups);
+    throw NothingLeftToDo();
+  }
+
+  // A later card's refusal should not wait for the first one's load.
+  for (const gpt2::Options& options : std::span(setups).subspan(1)) {
+    const gpt2::Plan plan = take(gpt2::plan(folder, options));
+    if (!plan.fits) fail(ErrorCode::out_of_memory, plan.refusal);
+  }
+  std::vector<gpt2::Engine> engines;
+  engines.reserve(setups.size());
+  for (const gpt2::Options& options : setups) engines.push_back(load(folder, flags, options));
+  return engines;
+}
+
+void withdraw(gpt2::Engine& engine, gpt2::RequestId request) {
+  engine.cancel(request);
+  while (!engine.idle()) engine.step();
+}
+
+}  // namespace
+
+void log_message(gpt2::LogLevel level, std::string_view message) {
+  if (level == gpt2::LogLevel::warning) {
+    say_once(Level::warning, message);
+  } else {
+    say_once(level == gpt2::LogLevel::info ? Level::info : Level::debug, message);
+  }
+}
+
+fs::path find_model(EngineFlags& flags) {
+  fs::path path = find_model(flags.model.name, path_of(flags.model.models_dir),
+                             {.weights = true, .vocabulary = !flags.model.tokenizer},
+                             no_download_reason(flags));
+  if (flags.precision_given) return path;
+  gpt2::Precision& precision = flags.options.precision;
+  if (precision == gpt2::Precision::automatic) precision = gpt2::Precision::int8;
+  if (const auto held = take(gpt2::converted_precision(path)); held && held != precision) {
+    // A program whose default is f32 is one whose figures people publish.
+    const bool coarser = precision == gpt2::Precision::f32;
+    precision = *held;
+    say(coarser ? Level::warning : Level::info,
+        concat("using ", name_of(precision), ", which the converted file holds",
+               coarser ? "; for exact scores, use the original model or convert it at f32" : ""));
+  }
+  return path;
+}
+
+void with_vocabulary(const EngineFlags& flags,
+                     const std::function<void(const EngineFlags&)>& work) {
+  try {
+    return work(flags);
+  } catch (const Failure& failure) {
+    if (failure.code() != ErrorCode::no_vocabulary || flags.model.tokenizer) throw;
+  }
+  EngineFlags completed = flags;
+  completed.model.tokenizer =
+      find_standard_vocabulary(path_of(flags.model.models_dir), no_download_reason(flags)).string();
+  work(completed);
+}
+
+std::vector<gpt2::Engine> open_engines(const fs::path& folder, const EngineFlags& flags,
+                                       int requests) {
+  if (flags.options.cudnn && flags.options.device == gpt2::Device::cpu) {
+    fail(ErrorCode::invalid_input, "--cudnn needs a GPU; leave it out, or use --device cuda");
+  }
+  std::vector<gpt2::Engine> engines;
+  with_vocabulary(flags, [&](const EngineFlags& completed) {
+    engines = load_all(folder, completed, requests);
+  });
+  return engines;
+}
+
+gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int requests) {
+  if (flags.cards.size() > 1) {
+    fail(ErrorCode::invalid_input,
+         "only generate's and score's --input can be shared among cards; use --device cuda:",
+         flags.cards.front());
+  }
+  return std::move(open_engines(folder, flags, requests).front());
+}
+
+void check_settings(gpt2::Engine& engine, gpt2::Request request) {
+  request.prompt.clear();
+  request.tokens = {0};
+  // Each sample would have a last event to wait for, and only distinct ones have a limit.
+  if (!request.distinct) request.samples = 1;
+  withdraw(engine, take(engine.submit(std::move(request))));
+}
+
+void check_settings(gpt2::Engine& engine, gpt2::ScoreRequest request) {
+  request.text = std::string("a");
+  withdraw(engine, take(engine.submit_score(std::move(request))));
+}
+
+}  // namespace cli

@@ -1,0 +1,142 @@
+#include "bench/report.hpp"
+
+#include <algorithm>
+#include <array>
+#include <iomanip>
+#include <nlohmann/json.hpp>
+
+#include "batch/json.hpp"
+#include "flags/model_flags.hpp"
+#include "terminal/format.hpp"
+
+namespace cli {
+namespace {
+
+std::string key_of(Work work) {
+  constexpr std::array keys = {"prompt", "generation", "late_generation", "scoring"};
+  return keys[static_cast<int>(work)];
+}
+
+std::string title_of(Work work, const Measurements& measured) {
+  const std::array titles = {
+      concat("prompt of ", measured.prompt_tokens),
+      concat("generation of ", measured.tokens, ", batch ", measured.plan.batch_size),
+      concat("generation from ", measured.late_position, ", batch 1"),
+      concat("scoring of ", measured.plan.context),
+  };
+  return titles[static_cast<int>(work)];
+}
+
+/// Of the machine's limits, from 0 to 1.
+struct Shares {
+  double multiply = 0;
+  double read = 0;  ///< Only for generation.
+};
+
+/// Operations count the linear layers alone. A pass reads the weights once, and each request's
+/// keys and values so far.
+Shares shares_of(Work work, const Measurements& measured) {
+  const Limits& limits = *measured.limits;
+  const gpt2::ModelShape& model = measured.plan.model;
+  const double rate = measured.timings.at(work).rate();
+  const double width = model.width;
+  const double operations = (2 * width * ((4 * width) + (2 * model.inner_width)) * model.layers) +
+                            (work == Work::prompt ? 0 : 2 * width * model.vocabulary);
+  const double multiply_limit = measured.precision == gpt2::Precision::int8
+                                    ? limits.int8_operations_per_second
+                                    : limits.f32_operations_per_second;
+  Shares shares{.multiply = rate * operations / multiply_limit};
+  if (work == Work::prompt || work == Work::scoring) return shares;
+
+  const int requests = work == Work::late ? 1 : measured.plan.batch_size;
+  const int start = work == Work::late ? measured.late_position : 1;
+  const double position_bytes =
+      2 * width * model.layers * (measured.precision == gpt2::Precision::f32 ? 4 : 2);
+  const double token_bytes = (static_cast<double>(measured.plan.weights_bytes) / requests) +
+                             (position_bytes * (start + (measured.tokens / 2.0)));
+  shares.read = rate * token_bytes / limits.read_bytes_per_second;
+  return shares;
+}
+
+/// Each stage's share of the time, and last what the engine did between them.
+std::vector<std::pair<std::string, double>> profile_of(const Timing& timing) {
+  std::vector<std::pair<std::string, double>> profile;
+  double rest = 1;
+  for (const auto& [stage, time] : timing.stages) {
+    profile.emplace_back(stage, std::chrono::duration<double>(time).count() / timing.seconds);
+    rest -= profile.back().second;
+  }
+  profile.emplace_back("sampling and scheduling", rest);
+  return profile;
+}
+
+std::string row(const std::string& name, const std::string& value, const std::string& note = "") {
+  return concat(std::left, std::setw(36), name, std::right, std::setw(16), value,
+                note.empty() ? "" : "  ", note, '\n');
+}
+
+std::string nearest_limit(const Shares& shares) {
+  return concat(fixed(100 * std::max(shares.read, shares.multiply), 0), "% of the ",
+                shares.read > shares.multiply ? "read" : "multiply", " rate");
+}
+
+}  // namespace
+
+std::string report_as_text(const Measurements& measured) {
+  std::string text;
+  for (const auto& [work, timing] : measured.timings) {
+    text += row(title_of(work, measured), fixed(timing.rate(), 1) + " tokens/s",
+                measured.limits ? nearest_limit(shares_of(work, measured)) : "");
+    if (!measured.profile) continue;
+    for (const auto& [stage, share] : profile_of(timing)) {
+      if (share == 0) continue;
+      text += row("  " + stage, fixed(1e6 * share / timing.rate(), 1) + " us/token",
+                  fixed(100 * share, 1) + "%");
+    }
+  }
+  text += row("first token, with the load", fixed(measured.first_token_seconds, 3) + " s") +
+          row("peak memory", size_text(measured.peak_bytes));
+  if (const std::optional<Limits>& limits = measured.limits) {
+    text +=
+        row("read rate", fixed(limits->read_bytes_per_second / 1e9, 1) + " GB/s") +
+        row("multiply rate, f32", fixed(limits->f32_operations_per_second / 1e9, 0) + " GOP/s") +
+        row("multiply rate, int8", fixed(limits->int8_operations_per_second / 1e9, 0) + " GOP/s");
+  }
+  return text;
+}
+
+std::string report_as_json(const Measurements& measured) {
+  Json report = {
+      {"model", measured.model},
+      {"device", measured.plan.device},
+      {"precision", name_of(measured.precision)},
+      {"threads", measured.plan.threads},
+      {"batch_size", measured.plan.batch_size},
+      {"rounds", measured.rounds},
+      {"prompt_tokens", measured.prompt_tokens},
+      {"tokens", measured.tokens},
+      {"late_position", measured.late_position},
+      {"load_seconds", measured.load_seconds},
+      {"first_token_seconds", measured.first_token_seconds},
+      {"peak_bytes", measured.peak_bytes},
+  };
+  if (const std::optional<Limits>& limits = measured.limits) {
+    report["limits"] = {{"read_bytes_per_second", limits->read_bytes_per_second},
+                        {"f32_operations_per_second", limits->f32_operations_per_second},
+                        {"int8_operations_per_second", limits->int8_operations_per_second}};
+  }
+  for (const auto& [work, timing] : measured.timings) {
+    const std::string key = key_of(work);
+    report[key + "_tokens_per_second"] = timing.rate();
+    if (measured.limits) {
+      const Shares shares = shares_of(work, measured);
+      report["shares"][key + "_multiply"] = shares.multiply;
+      if (shares.read > 0) report["shares"][key + "_read"] = shares.read;
+    }
+    if (!measured.profile) continue;
+    for (const auto& [stage, share] : profile_of(timing)) report["profile"][key][stage] = share;
+  }
+  return json_line(report);
+}
+
+}  // namespace cli

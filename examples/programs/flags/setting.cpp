@@ -1,0 +1,78 @@
+#include "flags/setting.hpp"
+
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+
+#include "terminal/failure.hpp"
+
+namespace cli {
+namespace {
+
+template <class Integer>
+Integer parse_whole(const std::string& text, Integer least) {
+  Integer value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end || value < least) {
+    fail(ErrorCode::invalid_input, "must be a whole number from ", least, " to ",
+         std::numeric_limits<Integer>::max(), ", not '", text, "'");
+  }
+  return value;
+}
+
+gpt2::TokenBias parse_bias(const std::string& text) {
+  const std::size_t equals = text.find('=');
+  const std::string number = equals == std::string::npos ? "" : text.substr(equals + 1);
+  char* stop = nullptr;
+  const float bias = std::strtof(number.c_str(), &stop);
+  if (number.empty() || *stop != '\0' || text.find_first_not_of("0123456789") != equals) {
+    fail(ErrorCode::invalid_input,
+         "must be a token's id and a bias, such as 198=-2.5 or 198=-inf, not '", text, "'");
+  }
+  return {parse_whole<gpt2::Token>(text.substr(0, equals), 0), bias};
+}
+
+struct Store {
+  void operator()(bool* target) const { *target = true; }
+  void operator()(Negated target) const { *target.value = false; }
+  void operator()(int* target) const { *target = parse_integer(text, least); }
+  void operator()(float* target) const { *target = parse_number(text, least); }
+  void operator()(std::optional<int>* target) const { *target = parse_integer(text, least); }
+  void operator()(std::optional<std::uint64_t>* target) const {
+    *target = parse_whole<std::uint64_t>(text, 0);
+  }
+  void operator()(std::string* target) const { *target = text; }
+  void operator()(std::optional<std::string>* target) const { *target = text; }
+  void operator()(std::vector<std::string>* target) const { target->push_back(text); }
+  void operator()(std::vector<gpt2::Token>* target) const {
+    target->push_back(parse_integer(text, least));
+  }
+  void operator()(std::vector<gpt2::TokenBias>* target) const {
+    target->push_back(parse_bias(text));
+  }
+
+  std::string text;
+  int least;
+};
+
+}  // namespace
+
+void set_from_text(const Setting& setting, const std::string& text) {
+  std::visit(Store{text, setting.least}, setting.target);
+}
+
+int parse_integer(const std::string& text, int least) { return parse_whole(text, least); }
+
+float parse_number(const std::string& text, int least) {
+  char* stop = nullptr;
+  const float value = std::strtof(text.c_str(), &stop);
+  if (text.empty() || *stop != '\0' || !std::isfinite(value) || value < static_cast<float>(least)) {
+    fail(ErrorCode::invalid_input, "must be a number of at least ", least, ", such as 0.9, not '",
+         text, "'");
+  }
+  return value;
+}
+
+}  // namespace cli

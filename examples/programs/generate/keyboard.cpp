@@ -1,0 +1,32 @@
+#include "generate/keyboard.hpp"
+
+#include <cctype>
+#include <utility>
+
+#include "system/signals.hpp"
+#include "system/streams.hpp"
+#include "terminal/format.hpp"
+
+namespace cli {
+
+using namespace std::chrono_literals;
+
+std::optional<std::string> Keyboard::read() {
+  const bool terminal = is_terminal(Stream::input);
+  if (terminal) write_stderr("> ");
+  std::optional<std::string> text = std::exchange(ahead_, {});
+  while (!text && !input_.ended() && !interrupted()) text = input_.read_line(100ms);
+  if (!text && terminal) write_stderr("\n");
+  if (!text || !terminal || trimmed(*text).empty() || is_command(*text)) return text;
+
+  // Nobody types a line this fast.
+  while ((ahead_ = input_.read_line(20ms)) && !is_command(*ahead_)) *text += '\n' + *ahead_;
+  return text;
+}
+
+bool is_command(std::string_view line) {
+  return line.size() > 1 && line[0] == '/' &&
+         std::isalpha(static_cast<unsigned char>(line[1])) != 0;
+}
+
+}  // namespace cli

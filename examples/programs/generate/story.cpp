@@ -1,0 +1,56 @@
+#include "generate/story.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "terminal/failure.hpp"
+
+namespace cli {
+
+Story::Story(gpt2::Tokenizer tokenizer, gpt2::EncodeOptions options, std::string start)
+    : tokenizer_(std::move(tokenizer)), options_(options), text_(std::move(start)) {
+  match_tokens_to_text();
+}
+
+void Story::add_typed(std::string_view text) { add(text, Author::person); }
+
+void Story::add_generated(std::string_view text, std::span<const gpt2::Token> tokens,
+                          std::size_t healed_tokens) {
+  tokens_.resize(tokens_.size() - healed_tokens);
+  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+  add(text, Author::model);
+}
+
+void Story::undo() {
+  text_.resize(passages_.back().offset);
+  passages_.pop_back();
+  match_tokens_to_text();
+}
+
+std::optional<Story::Author> Story::last_author() const {
+  if (passages_.empty()) return {};
+  return passages_.back().author;
+}
+
+void Story::add(std::string_view text, Author author) {
+  if (!text.empty()) passages_.push_back({text_.size(), author});
+  text_ += text;
+  match_tokens_to_text();
+}
+
+/// Keeps the tokens as far as they spell the text, and encodes the rest. They go further after an
+/// undo or a stop string.
+void Story::match_tokens_to_text() {
+  const auto spells_start = [&](const gpt2::Token& last) {
+    return text_.starts_with(take(tokenizer_.decode({std::as_const(tokens_).data(), &last + 1})));
+  };
+  tokens_.erase(std::partition_point(tokens_.begin(), tokens_.end(), spells_start), tokens_.end());
+
+  const std::size_t spelled = take(tokenizer_.decode(tokens_)).size();
+  const std::vector<gpt2::Token> rest = take(tokenizer_.encode(text_.substr(spelled), options_));
+  tokens_.insert(tokens_.end(), rest.begin(), rest.end());
+  // SentencePiece encodes a part of a text as if it began one.
+  if (take(tokenizer_.decode(tokens_)) != text_) tokens_ = take(tokenizer_.encode(text_, options_));
+}
+
+}  // namespace cli

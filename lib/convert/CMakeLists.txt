@@ -1,1 +1,0 @@
-target_sources(gpt2 PRIVATE convert.cpp parts.cpp writer.cpp)

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/log.hpp"
+#include "formats/weights/converted_file.hpp"
+#include "formats/weights/state_dict.hpp"
+#include "model/config.hpp"
+#include "model/stages.hpp"
+#include "text/language.hpp"
+
+namespace gpt2::formats {
+
+/// All that a model's headers tell. Its files stay open while it lives, for the load.
+struct Checkpoint : model::Network {
+  /// Of the options, `precision`, `tokenizer` and `base` count.
+  Checkpoint(const Location& location, const Options& options);
+
+  using Progress = std::function<void(double done)>;
+
+  /// What a message should call it.
+  const std::string& name() const { return folder->name(); }
+  /// A converted file may not.
+  bool runs_at(Precision other) const { return !converted || converted->runs_at(other); }
+
+  /// Fails if the vocabulary in `from` cannot be the model's.
+  text::Language read_language(const Folder& from) const;
+  text::Language read_language() const { return read_language(*vocabulary_folder); }
+  /// Logs the notices, and a warning if the vocabulary may be another model's.
+  void give_notices(const text::Language& language, const Log& log) const;
+  /// Runs `read`, which reads the weights, and checks whatever checksums they have.
+  void read_checked(const Progress& progress,
+                    const std::function<void(const Progress&)>& read) const;
+
+  /// The most that it held while it was opened.
+  std::uint64_t memory_bytes() const;
+  /// The most that `read_language` holds at any moment, and so its result too.
+  std::uint64_t language_memory_bound() const {
+    return text::codec_memory_bound(*vocabulary_folder);
+  }
+
+  std::shared_ptr<const ConvertedFile> converted;  ///< Null, or the same as `folder`.
+  Precision precision = Precision::int8;           ///< The one asked for, with `automatic` settled.
+  std::shared_ptr<const Folder> folder;
+  std::shared_ptr<const Folder> vocabulary_folder;
+  bool foreign_vocabulary = false;   ///< The user named a folder other than the model's for it.
+  std::vector<std::string> notices;  ///< For the log: what was chosen or assumed.
+  StateDict state_dict;              ///< Its tensors go by Hugging Face's names.
+};
+
+/// The folder that holds a model's vocabulary, or else the model's own. Needs no weights.
+std::shared_ptr<const Folder> find_vocabulary(const Location& location);
+
+}  // namespace gpt2::formats

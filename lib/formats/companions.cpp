@@ -1,0 +1,144 @@
+#include "formats/companions.hpp"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "base/failure.hpp"
+#include "formats/config.hpp"
+#include "formats/weights/match.hpp"
+#include "text/codec.hpp"
+
+namespace gpt2::formats {
+namespace {
+
+bool same_sizes(const ModelShape& a, const ModelShape& b) {
+  return a.layers == b.layers && a.width == b.width && a.vocabulary == b.vocabulary &&
+         a.positions == b.positions;
+}
+
+std::optional<model::Config> sound_hparams(const Folder& folder) {
+  try {
+    const auto file = folder.find("hparams.json");
+    return file ? std::optional(read_hparams(*file)) : std::nullopt;
+  } catch (const Failure&) {
+    return std::nullopt;  // Another model's fault is not this one's.
+  }
+}
+
+/// The heads of the model of these sizes that OpenAI published.
+std::optional<int> published_heads(const ModelShape& shape) {
+  constexpr std::array<ModelShape, 4> published = {
+      {{12, 12, 768}, {24, 16, 1024}, {36, 20, 1280}, {48, 25, 1600}}};
+  for (const ModelShape& model : published) {
+    if (model.layers == shape.layers && model.width == shape.width) return model.heads;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+/// A fine-tuning run in checkpoint/NAME/ leaves its companions in models/SIZE/, and does not record
+/// which. These are the ones that fit, by name, which puts OpenAI's own first.
+std::vector<Companions::BaseModel> Companions::base_models() const {
+  const auto models = folder_->relative("../../models");
+  if (!models) return {};
+  const ModelShape shape = shape_of(state_dict_);
+  const std::optional<model::Config> own = sound_hparams(*folder_);
+  std::vector<BaseModel> bases;
+  models->list([&](std::string_view name) {
+    auto model = models->relative(name);
+    auto config = model ? sound_hparams(*model) : std::nullopt;
+    if (!config || !same_sizes(config->shape, shape)) return;
+    if (own && own->shape.heads != config->shape.heads) return;
+    bases.push_back({std::move(model), *std::move(config)});
+  });
+  std::ranges::sort(bases, {}, [](const BaseModel& base) { return base.folder->name(); });
+  return bases;
+}
+
+std::shared_ptr<const Folder> Companions::base_vocabulary() const {
+  for (const BaseModel& base : base_models()) {
+    if (text::has_vocabulary(*base.folder)) return base.folder;
+  }
+  return nullptr;
+}
+
+/// nanoGPT keeps a vocabulary of characters in data/DATASET/, beside the folder of its runs.
+std::shared_ptr<const Folder> Companions::dataset() const {
+  const std::string& name = state_dict_.dataset;
+  if (name.empty() || name.find("..") != std::string::npos) return nullptr;
+  for (const char* data : {"../data/", "../../data/"}) {
+    auto folder = folder_->relative(data + name);
+    if (folder && folder->find("meta.pkl")) return folder;
+  }
+  return nullptr;
+}
+
+model::Config Companions::config() const {
+  if (state_dict_.origin == Origin::nanogpt) return nanogpt_config(state_dict_);
+  const bool tensorflow = state_dict_.origin == Origin::tensorflow;
+  if (const auto file = tensorflow ? folder_->find("hparams.json") : nullptr) {
+    return read_hparams(*file);
+  }
+  if (!tensorflow || folder_->find("config.json")) return read_config(*folder_);
+
+  if (const std::vector<BaseModel> bases = base_models(); !bases.empty()) {
+    const BaseModel& first = bases.front();
+    bool agree = true;
+    std::string choices;
+    for (const auto& [folder, config] : bases) {
+      agree = agree && config.shape.heads == first.config.shape.heads;
+      choices += fmt::format("{}{} in {}", choices.empty() ? "" : ", ", config.shape.heads,
+                             folder->name());
+    }
+    if (!agree) {
+      fail(ErrorCode::bad_model,
+           "{} has no hparams.json, and the models that fit it disagree on n_head: {}; copy the "
+           "hparams.json of the one that it was trained from beside the checkpoint",
+           folder_->name(), choices);
+    }
+    notices_.push_back(fmt::format("using the hparams.json in {}", first.folder->name()));
+    return first.config;
+  }
+  model::Config config{.name = "OpenAI's hparams.json", .shape = shape_of(state_dict_)};
+  const std::optional<int> heads = published_heads(config.shape);
+  if (!heads || config.shape.vocabulary == 0 || config.shape.positions == 0) {
+    fail(ErrorCode::bad_model,
+         "{} has no hparams.json, which alone gives the number of heads, and no folder in "
+         "../../models has one that fits; copy it there from the model that this one was trained "
+         "from",
+         folder_->name());
+  }
+  config.shape.heads = *heads;
+  notices_.push_back(
+      fmt::format("{} has no hparams.json; taking {} heads, as OpenAI's model of this size has",
+                  folder_->name(), *heads));
+  return config;
+}
+
+std::shared_ptr<const Folder> Companions::vocabulary() const {
+  if (text::has_vocabulary(*folder_)) return folder_;
+  auto other = state_dict_.origin == Origin::tensorflow ? base_vocabulary() : dataset();
+  if (other && text::has_vocabulary(*other)) {
+    notices_.push_back(fmt::format("using the vocabulary in {}", other->name()));
+    return other;
+  }
+
+  const int size = shape_of(state_dict_).vocabulary;
+  if (is_gpt2_vocabulary(size)) {
+    fail(ErrorCode::no_vocabulary,
+         "{} has no tokenizer, and the model has as many tokens as GPT-2; copy GPT-2's vocab.json "
+         "and merges.txt there, or name their folder as the tokenizer",
+         folder_->name());
+  }
+  if (state_dict_.origin == Origin::nanogpt) {
+    fail(ErrorCode::bad_model,
+         "{} has no meta.pkl, and nor has ../data/{}; copy it there from the data that the model "
+         "was trained on",
+         folder_->name(), state_dict_.dataset);
+  }
+  return folder_;
+}
+
+}  // namespace gpt2::formats

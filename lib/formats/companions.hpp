@@ -1,0 +1,49 @@
+// A checkpoint's config and vocabulary, found where the tool that wrote it leaves them.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/files/source.hpp"
+#include "formats/weights/state_dict.hpp"
+#include "model/config.hpp"
+
+namespace gpt2::formats {
+
+/// nanoGPT's default: GPT-2's size, rounded up to a multiple of 64.
+inline constexpr int padded_gpt2_vocabulary = 50304;
+
+constexpr bool is_gpt2_vocabulary(int size) {
+  return size == 50257 || size == padded_gpt2_vocabulary;
+}
+
+class Companions {
+ public:
+  /// What is taken from another folder, or assumed, is told in `notices`.
+  Companions(std::shared_ptr<const Folder> folder, const StateDict& state_dict,
+             std::vector<std::string>& notices)
+      : folder_(std::move(folder)), state_dict_(state_dict), notices_(notices) {}
+
+  model::Config config() const;
+
+  /// Where there is none, it fails as `no_vocabulary` if GPT-2's own would fit. Else it gives the
+  /// checkpoint's folder, so that the tokenizer can say what that lacks.
+  std::shared_ptr<const Folder> vocabulary() const;
+
+ private:
+  struct BaseModel {
+    std::shared_ptr<const Folder> folder;
+    model::Config config;
+  };
+
+  std::vector<BaseModel> base_models() const;
+  std::shared_ptr<const Folder> base_vocabulary() const;
+  std::shared_ptr<const Folder> dataset() const;
+
+  std::shared_ptr<const Folder> folder_;
+  const StateDict& state_dict_;
+  std::vector<std::string>& notices_;
+};
+
+}  // namespace gpt2::formats

@@ -1,0 +1,27 @@
+// As much of the zip format as torch.save writes: stored entries, of any size.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "formats/files/cursor.hpp"
+
+namespace gpt2::formats::zip {
+
+inline constexpr std::uint64_t max_entries = 1 << 15;
+/// What a walk may hold, whatever the file: the end of the archive, or one name.
+inline constexpr std::uint64_t walk_bytes = 80 << 10;
+
+struct Entry {
+  std::uint64_t header_offset = 0;
+  std::uint64_t size = 0;
+  bool compressed = false;
+};
+
+void walk(const Source& archive, const std::function<void(std::string_view, const Entry&)>& visit);
+
+/// The entry's bytes. Fails if they are compressed.
+Cursor open(const Source& archive, const Entry& entry);
+
+}  // namespace gpt2::formats::zip

@@ -1,0 +1,68 @@
+// What `convert` wrote, shown as a folder: the config and the tokenizer's files that it holds, and
+// itself as model.safetensors.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "formats/files/source.hpp"
+#include "formats/weights/tensor.hpp"
+#include "gpt2/options.hpp"
+
+namespace gpt2::formats {
+
+/// Also if another tool has saved it again since, in which case it does not open.
+bool is_converted(const Source& source);
+
+class ConvertedFile final : public Folder {
+ public:
+  /// Null unless the location is such a file, or a folder whose model.safetensors is.
+  static std::shared_ptr<const ConvertedFile> open(const Location& location);
+
+  /// Reads the header, and checks it against its checksum. `file` is in `home`.
+  ConvertedFile(std::shared_ptr<const Folder> home, std::unique_ptr<Source> file);
+
+  const std::string& name() const override { return file_->name(); }
+  /// A file that it holds is checked before it is returned.
+  std::unique_ptr<Source> find(std::string_view file) const override;
+
+  Precision precision() const { return precision_; }
+  /// Whether it gives the bits that its source gives at that precision.
+  bool runs_at(Precision precision) const {
+    return precision == precision_ || precision_ == Precision::f32;
+  }
+  /// Fails as `invalid_input` unless it does.
+  void require(Precision precision) const;
+
+  /// Fails unless every tensor matches its checksum. Bytes are summed as they are read, so after a
+  /// load little is left to read. No read may be under way.
+  void verify() const;
+
+  std::uint64_t memory_bytes() const;
+
+ private:
+  class Whole;
+
+  /// What has been read of one tensor.
+  struct Tally {
+    std::atomic<std::uint64_t> bytes = 0;
+    std::atomic<std::uint32_t> crc = 0;
+  };
+
+  void read_metadata();
+  void read_checksums();
+  void read_and_tally(std::uint64_t offset, std::span<std::byte> into) const;
+  void verify(std::size_t tensor) const;
+  std::uint32_t crc_of(std::uint64_t offset, std::uint64_t size) const;
+  [[noreturn]] void damaged(std::string_view fault) const;
+
+  std::shared_ptr<const Folder> home_;
+  std::unique_ptr<Source> file_;
+  Precision precision_ = Precision::f32;
+  std::vector<Tensor> tensors_;  ///< In the file's order, without gaps.
+  std::vector<std::uint32_t> checksums_;
+  mutable std::vector<Tally> tallies_;
+};
+
+}  // namespace gpt2::formats

@@ -1,0 +1,4 @@
+target_sources(gpt2 PRIVATE
+  convert/convert.cpp
+  convert/parts.cpp
+  convert/writer.cpp)

@@ -1,0 +1,48 @@
+// The container of a converted file: a safetensors header, checksums, and tensors without gaps.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "formats/files/atomic_file.hpp"
+#include "formats/weights/tensor.hpp"
+#include "gpt2/options.hpp"
+
+namespace gpt2::load {
+
+/// A tensor that is to be written.
+struct Entry {
+  std::string name;
+  formats::Type type;
+  std::vector<std::int64_t> shape;
+};
+
+class Writer {
+ public:
+  Writer(const std::filesystem::path& path, Precision precision, std::vector<Entry> entries);
+
+  /// Adds to what the tensor has so far. Tensors may be filled in any order.
+  template <class Value>
+  void append(std::string_view name, const std::vector<Value>& values) {
+    append_bytes(name, std::as_bytes(std::span(values)));
+  }
+  void append_bytes(std::string_view name, std::span<const std::byte> bytes);
+
+  double share_done() const { return double(written_bytes_) / double(file_bytes_); }
+
+  /// Call it when all tensors are full. Returns the file's size.
+  std::uint64_t finish();
+
+ private:
+  AtomicFile file_;
+  std::vector<Entry> entries_;
+  std::vector<std::uint64_t> next_offsets_;
+  std::vector<std::uint32_t> checksums_;
+  std::uint64_t written_bytes_ = 0;
+  std::uint64_t file_bytes_ = 0;
+};
+
+}  // namespace gpt2::load

@@ -1,0 +1,25 @@
+// A model's tokenizer, with the tokens that start and end its texts.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "text/codec.hpp"
+
+namespace gpt2::text {
+
+struct Language {
+  std::unique_ptr<const Codec> codec;
+  std::optional<Token> start_token = {};  ///< Starts a text that has no prompt.
+  std::vector<Token> end_tokens = {};     ///< Any of them ends a text.
+  /// What the tokenizer puts around each whole text, such as [CLS] and [SEP]. `codec` adds neither.
+  /// A text that is to be continued gets only the prefix.
+  std::vector<Token> prefix = {};
+  std::vector<Token> suffix = {};
+
+  bool is_end(Token token) const { return std::ranges::count(end_tokens, token) > 0; }
+};
+
+}  // namespace gpt2::text
