@@ -34,8 +34,9 @@ add_library(gpt2_cli STATIC
   terminal/program.cpp)
 gpt2_compile_options(gpt2_cli)
 target_include_directories(gpt2_cli PUBLIC .)
+# fmt's compiled part comes with the static library.
 target_link_libraries(gpt2_cli
-  PUBLIC gpt2::static nlohmann_json::nlohmann_json Threads::Threads
+  PUBLIC gpt2::static gpt2_spdlog_headers nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE CLI11::CLI11)
 if(GPT2_DOWNLOADS)
   target_sources(gpt2_cli PRIVATE hub/checksum.cpp hub/download.cpp

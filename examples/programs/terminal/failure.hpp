@@ -2,6 +2,8 @@
 #pragma once
 
 #include <stdexcept>
+#include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "gpt2/result.hpp"
@@ -24,9 +26,18 @@ class Failure : public std::runtime_error {
 /// Ends the program with status 0: it has shown its help, or nobody reads its output any more.
 struct NothingLeftToDo : std::exception {};
 
-template <class... Parts>
-[[noreturn]] void fail(ErrorCode code, const Parts&... parts) {
-  throw Failure({code, concat(parts...)});
+/// Takes a format and its arguments: `fail(code, "cannot read {}", path)`. Until every caller is
+/// converted, parts whose first is no format are still joined. `format` then becomes a
+/// `fmt::format_string<Args...>`, so pass a ready message as `fail(code, "{}", message)`.
+template <class First, class... Args>
+[[noreturn]] void fail(ErrorCode code, const First& format, const Args&... args) {
+  if constexpr (std::is_array_v<First>) {
+    for (const char* mark : {"{}", "{:", "{{", "{0"}) {
+      if (std::string_view(format).find(mark) == std::string_view::npos) continue;
+      throw Failure({code, fmt::vformat(format, fmt::make_format_args(args...))});
+    }
+  }
+  throw Failure({code, concat(format, args...)});
 }
 
 template <class T>

@@ -1,6 +1,8 @@
 // Numbers and words for messages.
 #pragma once
 
+#include <spdlog/fmt/fmt.h>
+
 #include <cstdint>
 #include <sstream>
 #include <string>
@@ -8,6 +10,7 @@
 
 namespace cli {
 
+/// Being replaced by `fmt::format`.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
   std::ostringstream text;
@@ -15,6 +18,7 @@ std::string concat(const Parts&... parts) {
   return text.str();
 }
 
+/// Being replaced by `{:.2f}`.
 std::string fixed(double value, int decimals);
 
 /// "126 MiB", "1.50 GiB". Rounded up, so that a size that is shown is enough as a budget.
