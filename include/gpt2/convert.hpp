@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 
 #include "gpt2/options.hpp"
 #include "gpt2/result.hpp"
@@ -20,5 +21,10 @@ Result<std::uint64_t> convert(const std::filesystem::path& model,
 /// What a converted file holds, or nothing for any other model. An f32 file runs at any precision,
 /// and the others only at their own.
 Result<std::optional<Precision>> converted_precision(const std::filesystem::path& model) noexcept;
+
+/// The base model that a LoRA adapter asks for: a path, or a name on a hub such as "gpt2". Nothing
+/// if `model` is no adapter, has its base beside it, or names none. The library downloads nothing,
+/// so fetch a named model yourself and give its folder as `Options::base`.
+Result<std::optional<std::string>> adapter_base(const std::filesystem::path& model) noexcept;
 
 }  // namespace gpt2

@@ -16,6 +16,7 @@ enum class ErrorCode {
   busy,           ///< Try again after `Engine::step` has finished some requests.
   internal,       ///< The system or one of the host's callbacks failed.
   no_vocabulary,  ///< The model came without one, and GPT-2's fits: see `Options::tokenizer`.
+  no_base,        ///< An adapter's base model is not on this machine: see `Options::base`.
 };
 
 struct Error {

@@ -19,7 +19,8 @@ static_assert(GPT2_ERROR_INVALID_INPUT == code_of(ErrorCode::invalid_input) &&
               GPT2_ERROR_CANCELLED == code_of(ErrorCode::cancelled) &&
               GPT2_ERROR_BUSY == code_of(ErrorCode::busy) &&
               GPT2_ERROR_INTERNAL == code_of(ErrorCode::internal) &&
-              GPT2_ERROR_NO_VOCABULARY == code_of(ErrorCode::no_vocabulary));
+              GPT2_ERROR_NO_VOCABULARY == code_of(ErrorCode::no_vocabulary) &&
+              GPT2_ERROR_NO_BASE == code_of(ErrorCode::no_base));
 static_assert(GPT2_FINISH_LENGTH == code_of(Finish::length) &&
               GPT2_FINISH_EOS == code_of(Finish::eos) &&
               GPT2_FINISH_STOP == code_of(Finish::stop) &&

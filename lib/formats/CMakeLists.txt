@@ -1,4 +1,5 @@
 target_sources(gpt2 PRIVATE
+  adapter/peft.cpp
   checkpoint.cpp
   companions.cpp
   config.cpp

@@ -4,6 +4,7 @@
 
 #include "base/failure.hpp"
 #include "base/units.hpp"
+#include "formats/adapter/peft.hpp"
 #include "formats/companions.hpp"
 #include "formats/config.hpp"
 #include "formats/files/disk.hpp"
@@ -48,6 +49,10 @@ std::shared_ptr<const text::Language> read_language_alone(const Location& locati
 
 Checkpoint::Checkpoint(const Location& location, const Options& options)
     : converted(ConvertedFile::open(location)), folder(converted ? converted : location.folder) {
+  if (const auto base = base_asked_for(location); base && options.base.empty()) {
+    fail(ErrorCode::no_base, "{} is an adapter for {}; set `base` to that model's folder",
+         folder->name(), *base);
+  }
   // First, since another architecture's tensors would only give a less useful error.
   require_gpt2(*folder);
   state_dict = open_state_dict(converted ? Location{folder} : location);

@@ -35,6 +35,7 @@ const char* name_of(ErrorCode code) {
       return "invalid_input";
     case ErrorCode::bad_model:
     case ErrorCode::no_vocabulary:
+    case ErrorCode::no_base:
       return "bad_model";
     case ErrorCode::out_of_memory:
       return "out_of_memory";

@@ -16,6 +16,7 @@ int exit_status(ErrorCode code) {
       return 2;
     case ErrorCode::bad_model:
     case ErrorCode::no_vocabulary:
+    case ErrorCode::no_base:
       return 3;
     case ErrorCode::out_of_memory:
       return 4;

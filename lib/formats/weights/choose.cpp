@@ -154,6 +154,8 @@ Choice choose_weights(const Location& location) {
   explain_missing_weights(folder);
 }
 
+bool has_weights(const Folder& folder) { return search(folder, search_order).has_value(); }
+
 std::string weights_hidden_by(std::string_view file, const Folder& folder) {
   const auto place = std::ranges::find(search_order, file);
   if (place == search_order.end()) return {};

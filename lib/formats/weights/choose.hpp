@@ -16,6 +16,9 @@ struct Choice {
 /// Fails where there are no weights, saying what is there instead.
 Choice choose_weights(const Location& location);
 
+/// Whether `choose_weights` finds any in the folder.
+bool has_weights(const Folder& folder);
+
 /// The weights that a search of the folder would no longer reach if it had `file`. Empty for none.
 std::string weights_hidden_by(std::string_view file, const Folder& folder);
 
