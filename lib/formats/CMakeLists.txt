@@ -14,12 +14,6 @@ target_sources(gpt2 PRIVATE
   files/files.cpp
   files/host_files.cpp
   files/impostor.cpp
-  vocabulary/added_token_files.cpp
-  vocabulary/bpe_table.cpp
-  vocabulary/characters.cpp
-  vocabulary/piece_census.cpp
-  vocabulary/tokenizer_json.cpp
-  vocabulary/vocabulary_files.cpp
   weights/choose.cpp
   weights/converted_file.cpp
   weights/format.cpp
@@ -30,3 +24,4 @@ target_sources(gpt2 PRIVATE
   weights/tensor.cpp
   weights/tensorflow.cpp
   weights/torch.cpp)
+add_subdirectory(vocabulary)

@@ -39,9 +39,7 @@ struct Checkpoint : model::Network {
   /// The most that it held while it was opened.
   std::uint64_t memory_bytes() const;
   /// The most that `read_language` holds at any moment, and so its result too.
-  std::uint64_t language_memory_bound() const {
-    return text::codec_memory_bound(*vocabulary_folder);
-  }
+  std::uint64_t language_memory_bound() const;
 
   std::shared_ptr<const ConvertedFile> converted;  ///< Null, or the same as `folder`.
   Precision precision = Precision::int8;           ///< The one asked for, with `automatic` settled.
@@ -50,9 +48,17 @@ struct Checkpoint : model::Network {
   bool foreign_vocabulary = false;   ///< The user named a folder other than the model's for it.
   std::vector<std::string> notices;  ///< For the log: what was chosen or assumed.
   StateDict state_dict;              ///< Its tensors go by Hugging Face's names.
+
+ private:
+  /// Takes the one that `options` names, or else the model's own.
+  void choose_vocabulary(const Options& options,
+                         const std::function<std::shared_ptr<const Folder>()>& find_own);
+  void log_language(const text::Language& language, const Log& log) const;
 };
 
 /// The folder that holds a model's vocabulary, or else the model's own. Needs no weights.
 std::shared_ptr<const Folder> find_vocabulary(const Location& location);
+/// A model's language, read without its weights.
+text::Language read_language(const Location& location);
 
 }  // namespace gpt2::formats

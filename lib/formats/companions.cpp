@@ -6,8 +6,8 @@
 
 #include "base/failure.hpp"
 #include "formats/config.hpp"
+#include "formats/vocabulary/tokenizer_files.hpp"
 #include "formats/weights/match.hpp"
-#include "text/codec.hpp"
 
 namespace gpt2::formats {
 namespace {
@@ -59,7 +59,7 @@ std::vector<Companions::BaseModel> Companions::base_models() const {
 
 std::shared_ptr<const Folder> Companions::base_vocabulary() const {
   for (const BaseModel& base : base_models()) {
-    if (text::has_vocabulary(*base.folder)) return base.folder;
+    if (has_vocabulary(*base.folder)) return base.folder;
   }
   return nullptr;
 }
@@ -118,9 +118,9 @@ model::Config Companions::config() const {
 }
 
 std::shared_ptr<const Folder> Companions::vocabulary() const {
-  if (text::has_vocabulary(*folder_)) return folder_;
+  if (has_vocabulary(*folder_)) return folder_;
   auto other = state_dict_.origin == Origin::tensorflow ? base_vocabulary() : dataset();
-  if (other && text::has_vocabulary(*other)) {
+  if (other && has_vocabulary(*other)) {
     notices_.push_back(fmt::format("using the vocabulary in {}", other->name()));
     return other;
   }

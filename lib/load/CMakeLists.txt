@@ -2,4 +2,5 @@ target_sources(gpt2 PRIVATE
   adapter_base.cpp
   convert/convert.cpp
   convert/parts.cpp
+  tokenizer.cpp
   convert/writer.cpp)

@@ -3,10 +3,8 @@ target_sources(gpt2 PRIVATE
   bpe.cpp
   codec.cpp
   merges.cpp
-  piece_rules.cpp
   sentence.cpp
   stream_decoder.cpp
-  tokenizer.cpp
   vocabulary.cpp
   word_ban.cpp
   words.cpp)

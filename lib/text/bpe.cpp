@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/failure.hpp"
-#include "formats/vocabulary/bpe_table.hpp"
 #include "text/words.hpp"
 
 namespace gpt2::text {
@@ -47,7 +46,7 @@ class BpeCodec final : public Codec {
     return bpe_.added.find(bpe_.end_of_text);
   }
 
-  std::string bpe_table() const override { return write_bpe_table(bpe_); }
+  const Bpe* bpe() const noexcept override { return &bpe_; }
 
  private:
   void encode_words(std::string_view text, std::vector<Token>& tokens) const {

@@ -9,13 +9,14 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/files/source.hpp"
 #include "gpt2/tokenizer.hpp"
 
 namespace gpt2::text {
 
 /// Longest text of one token. Decoders size their buffers by it.
 inline constexpr std::size_t max_token_bytes = 1024;
+
+struct Bpe;
 
 /// What a decoder must remember from one token to the next.
 struct Spacing {
@@ -54,17 +55,8 @@ class Codec {
   /// Whether each token is one character, as in nanoGPT.
   virtual bool is_characters() const noexcept { return false; }
 
-  /// The whole codec as a bpe.bin. Empty unless it is a byte-level BPE.
-  virtual std::string bpe_table() const { return {}; }
+  /// Null unless it is a byte-level BPE.
+  virtual const Bpe* bpe() const noexcept { return nullptr; }
 };
-
-/// Whether it has any of a vocabulary's files, sound or not.
-bool has_vocabulary(const Folder& folder);
-
-/// Fails as `bad_model`, naming the file, where the vocabulary is missing or wrong.
-std::unique_ptr<Codec> load_codec(const Folder& folder);
-
-/// The most that `load_codec` holds at any moment, and so its result too.
-std::uint64_t codec_memory_bound(const Folder& folder);
 
 }  // namespace gpt2::text

@@ -39,13 +39,7 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-std::unique_ptr<Processor> load_processor(const Source& file, const PieceCensus& census) {
-  // The library's parser can end the process when an allocation fails, so a shortage must show
-  // here.
-  ::operator delete(::operator new(census.library_bytes));
-
-  std::string bytes(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(bytes)));
+std::unique_ptr<Processor> load_processor(std::string_view bytes, std::string_view file) {
   auto processor = std::make_unique<Processor>();
   const auto status = [&] {
     try {
@@ -58,7 +52,7 @@ std::unique_ptr<Processor> load_processor(const Source& file, const PieceCensus&
   }();
   if (!status.ok()) {
     fail(ErrorCode::bad_model, "{} is damaged: SentencePiece says '{}'; download or copy it again",
-         file.name(), status.message());
+         file, status.message());
   }
   return processor;
 }
@@ -145,19 +139,18 @@ class PieceCodec final : public Codec {
 
 }  // namespace
 
-std::unique_ptr<Codec> load_sentencepiece(const Source& file, const PieceCensus& census,
+std::unique_ptr<Codec> load_sentencepiece(std::string model, std::string_view file,
                                           Lexicon&& lexicon,
                                           const std::function<void(Lexicon&)>& read_settings) {
-  std::unique_ptr<Processor> processor = load_processor(file, census);
+  std::unique_ptr<Processor> processor = load_processor(std::exchange(model, {}), file);
   for (int id = 0; id < processor->GetPieceSize(); ++id) {
-    lexicon.vocabulary.add_text(text_of(*processor, id), id, file.name());
-    if (is_marker(*processor, id)) lexicon.added.mention(processor->IdToPiece(id), {}, file.name());
+    lexicon.vocabulary.add_text(text_of(*processor, id), id, file);
+    if (is_marker(*processor, id)) lexicon.added.mention(processor->IdToPiece(id), {}, file);
   }
   if (processor->eos_id() >= 0) lexicon.end_of_text = processor->IdToPiece(processor->eos_id());
 
   read_settings(lexicon);
-  const std::string_view name = file.name();
-  lexicon.added.settle(lexicon.vocabulary, name.substr(0, name.rfind('/')),
+  lexicon.added.settle(lexicon.vocabulary, file.substr(0, file.rfind('/')),
                        [&](std::string_view text) -> std::optional<Token> {
                          const int id = processor->PieceToId(text);
                          if (processor->IdToPiece(id) != text) return std::nullopt;

@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "base/failure.hpp"
-#include "formats/encodings/json.hpp"
 #include "text/codec.hpp"
 #include "text/utf8.hpp"
 
@@ -12,6 +11,8 @@ namespace gpt2::text {
 namespace {
 
 constexpr Token free_slot = -1;
+
+std::string in_quotes(std::string_view text) { return fmt::format("\"{}\"", text.substr(0, 80)); }
 
 std::size_t slot_count(std::size_t spellings) { return spellings + spellings / 2 + 1; }
 
@@ -69,7 +70,7 @@ void Vocabulary::add_spelling(std::string_view spelling, std::int64_t id, std::s
   Token& slot = slots_[slot_of(key)];
   if (slot != free_slot) {
     fail(ErrorCode::bad_model, "{} lists the token {} twice; download or copy it again", file,
-         json::describe(spelling));
+         in_quotes(spelling));
   }
   store(key, id, spelling, file);
   if (!spelling.empty()) slot = static_cast<Token>(id);
@@ -83,13 +84,13 @@ void Vocabulary::store(Key key, std::int64_t id, std::string_view shown, std::st
   if (id < 0 || id >= static_cast<std::int64_t>(capacity_.ids)) {
     fail(ErrorCode::bad_model,
          "{} gives the token {} the id {}, outside the limit of 0 to {} for files of this size",
-         file, json::describe(shown), id, capacity_.ids - 1);
+         file, in_quotes(shown), id, capacity_.ids - 1);
   }
   if (!bytes(static_cast<Token>(id)).empty()) {
     fail(ErrorCode::bad_model,
          "{} gives the token {} the id {}, which another token has; take all the tokenizer's files "
          "from one model",
-         file, json::describe(shown), id);
+         file, in_quotes(shown), id);
   }
   if (key.bytes.size() > max_token_bytes) {
     fail(ErrorCode::bad_model, "{} holds a token (id {}) longer than the limit of {} bytes", file,

@@ -3,8 +3,8 @@
 #include "formats/encodings/json.hpp"
 #include "formats/files/files.hpp"
 #include "formats/fixture.hpp"
+#include "formats/vocabulary/tokenizer_files.hpp"
 #include "support/heap.hpp"
-#include "text/codec.hpp"
 
 namespace gpt2::test {
 namespace {
@@ -42,9 +42,9 @@ TEST_CASE("a pickle of many objects is counted in full") {
 
 TEST_CASE("a vocabulary of characters holds no more than its bound") {
   const auto folder = open_folder(fixture("nanogpt/data/letters"));
-  const std::uint64_t bound = text::codec_memory_bound(*folder);
+  const std::uint64_t bound = formats::codec_memory_bound(*folder);
   const HeapWatch watch;
-  text::load_codec(*folder);
+  formats::load_codec(*folder);
   CHECK(static_cast<std::uint64_t>(HeapWatch::peak_bytes()) <= bound);
 }
 

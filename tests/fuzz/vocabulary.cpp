@@ -3,15 +3,15 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "formats/vocabulary/tokenizer_files.hpp"
 #include "fuzz/harness.hpp"
-#include "text/codec.hpp"
 
 void gpt2::fuzz::run(std::string_view input) {
   const auto folder = folder_of(unpack(input));
   std::unique_ptr<text::Codec> codec;
   within_its_bound([&] {
-    const std::uint64_t bound = text::codec_memory_bound(*folder);
-    codec = text::load_codec(*folder);
+    const std::uint64_t bound = formats::codec_memory_bound(*folder);
+    codec = formats::load_codec(*folder);
     return bound;
   });
   if (!codec) return;

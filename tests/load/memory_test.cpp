@@ -1,9 +1,10 @@
 #include "formats/files/files.hpp"
+#include "formats/vocabulary/bpe_table.hpp"
+#include "formats/vocabulary/tokenizer_files.hpp"
 #include "load/helpers.hpp"
 #include "support/engines.hpp"
 #include "support/heap.hpp"
 #include "support/test.hpp"
-#include "text/codec.hpp"
 #include "text/tokenizer_folder.hpp"
 
 namespace gpt2::test {
@@ -64,14 +65,14 @@ TEST_CASE("a spiece.model and a bpe.bin load within their memory bounds") {
   const ModelFolder folder;
   if (GENERATE(true, false)) {
     write_file(folder.path() / "bpe.bin",
-               text::load_codec(*open_folder(folder.path()))->bpe_table());
+               formats::write_bpe_table(*formats::load_codec(*open_folder(folder.path()))->bpe()));
   } else {
     use_sentencepiece(folder.path());
   }
   const auto files = open_folder(folder.path());
-  const std::uint64_t bound = text::codec_memory_bound(*files);
+  const std::uint64_t bound = formats::codec_memory_bound(*files);
   const HeapWatch watch;
-  text::load_codec(*files);
+  formats::load_codec(*files);
   CHECK(std::uint64_t(HeapWatch::peak_bytes()) <= bound);
 }
 

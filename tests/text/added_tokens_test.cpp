@@ -1,8 +1,8 @@
 #include <string>
 
 #include "formats/files/files.hpp"
+#include "formats/vocabulary/tokenizer_files.hpp"
 #include "support/test.hpp"
-#include "text/codec.hpp"
 #include "text/tokenizer_folder.hpp"
 
 namespace gpt2::test {
@@ -20,7 +20,7 @@ Tokenizer with_added_tokens(const std::string& entries) {
 }
 
 std::optional<Token> end_of_text(const TokenizerFolder& folder) {
-  return text::load_codec(*open_folder(folder.path()))->end_of_text();
+  return formats::load_codec(*open_folder(folder.path()))->end_of_text();
 }
 
 TEST_CASE("added tokens from any of the three files match before BPE") {

@@ -1,9 +1,11 @@
+#include "formats/vocabulary/bpe_table.hpp"
+
 #include <array>
 #include <random>
 
 #include "formats/files/files.hpp"
+#include "formats/vocabulary/tokenizer_files.hpp"
 #include "support/test.hpp"
-#include "text/codec.hpp"
 #include "text/tokenizer_folder.hpp"
 
 namespace gpt2::test {
@@ -12,7 +14,7 @@ namespace {
 using Catch::Matchers::ContainsSubstring;
 
 std::unique_ptr<text::Codec> codec_of(const TokenizerFolder& folder) {
-  return text::load_codec(*open_folder(folder.path()));
+  return formats::load_codec(*open_folder(folder.path()));
 }
 
 TEST_CASE("a bpe.bin tokenizes as the files that it was made from") {
@@ -26,7 +28,7 @@ TEST_CASE("a bpe.bin tokenizes as the files that it was made from") {
         "10":{"content":"ca","single_word":true},"11":{"content":"c<","normalized":true},
         "12":{"content":"<u>"},"15":{"content":"<e>","special":true}}})");
   TokenizerFolder table;
-  table.with("bpe.bin", codec_of(source)->bpe_table());
+  table.with("bpe.bin", formats::write_bpe_table(*codec_of(source)->bpe()));
   const Tokenizer expected = source.open();
   const Tokenizer actual = table.open();
 
@@ -45,7 +47,7 @@ TEST_CASE("a bpe.bin tokenizes as the files that it was made from") {
 }
 
 TEST_CASE("a bpe.bin that is cut off or names a missing token is refused") {
-  std::string table = codec_of(TokenizerFolder().with_abc())->bpe_table();
+  std::string table = formats::write_bpe_table(*codec_of(TokenizerFolder().with_abc())->bpe());
   for (std::size_t size = 0; size < table.size(); size += size < 1000 ? 50 : 1) {
     CHECK_THAT(TokenizerFolder().with("bpe.bin", table.substr(0, size)).refusal(),
                ContainsSubstring("bpe.bin"));

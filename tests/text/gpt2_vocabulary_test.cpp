@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "formats/files/files.hpp"
+#include "formats/vocabulary/tokenizer_files.hpp"
 #include "support/test.hpp"
 #include "text/codec.hpp"
 #include "text/stream_decoder.hpp"
@@ -91,7 +92,7 @@ TEST_CASE("GPT-2's tokenizer gives back bytes that are not UTF-8", "[real]") {
 }
 
 TEST_CASE("an emoji of three tokens streams as nothing twice and then whole", "[real]") {
-  const auto codec = text::load_codec(*open_folder(real_model("gpt2")));
+  const auto codec = formats::load_codec(*open_folder(real_model("gpt2")));
   text::StreamDecoder decoder;
   std::vector<std::string> pieces;
   for (const Token token : {8582, 97, 245}) {
@@ -113,7 +114,7 @@ TEST_CASE("GPT-2's merges without their last line are refused") {
 
 TEST_CASE("GPT-2's tokenizer plans for less than 8 MiB", "[real]") {
   const auto folder = open_folder(real_model("gpt2"));
-  CHECK(text::codec_memory_bound(*folder) < 8 << 20);
+  CHECK(formats::codec_memory_bound(*folder) < 8 << 20);
 }
 
 }  // namespace

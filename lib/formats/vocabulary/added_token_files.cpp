@@ -5,10 +5,10 @@
 #include "base/failure.hpp"
 #include "text/codec.hpp"
 
-namespace gpt2::text {
+namespace gpt2::formats {
 namespace {
 
-using Origin = AddedTokens::Origin;
+using Origin = text::AddedTokens::Origin;
 
 [[noreturn]] void refuse_type(json::Path path, const json::Value& value, const Source& file,
                               std::string_view expected) {
@@ -40,7 +40,7 @@ std::size_t role_depth(std::string_view setting) {
 
 }  // namespace
 
-bool read_tokenizer_config(const Source& file, Lexicon& lexicon) {
+bool read_tokenizer_config(const Source& file, text::Lexicon& lexicon) {
   bool lists_added_tokens = false;
   TokenObjectReader objects(file, lexicon.added);
   json::walk(file, [&](json::Path path, const json::Value& value) {
@@ -70,7 +70,7 @@ bool read_tokenizer_config(const Source& file, Lexicon& lexicon) {
   return lists_added_tokens;
 }
 
-void read_added_tokens(const Source& file, Lexicon& lexicon) {
+void read_added_tokens(const Source& file, text::Lexicon& lexicon) {
   json::walk(file, [&](json::Path path, const json::Value& value) {
     if (path.size() != 1) {
       fail(ErrorCode::bad_model, "{} is not a list of tokens: it should map each token to its id",
@@ -82,7 +82,7 @@ void read_added_tokens(const Source& file, Lexicon& lexicon) {
   });
 }
 
-void read_only_added_tokens(const Source& file, Lexicon& lexicon) {
+void read_only_added_tokens(const Source& file, text::Lexicon& lexicon) {
   TokenObjectReader objects(file, lexicon.added);
   json::walk(file, [&](json::Path path, const json::Value& value) {
     if (path.size() != 3 || path[0].key != "added_tokens") return;
@@ -92,7 +92,7 @@ void read_only_added_tokens(const Source& file, Lexicon& lexicon) {
 }
 
 void TokenObjectReader::read(json::Path path, const json::Value& value,
-                             const AddedTokens::Mention& defaults) {
+                             const text::AddedTokens::Mention& defaults) {
   // A walk does not tell where an object ends, but the next one lies at another place.
   const std::pair place(path[0].index, path.size() == 3 ? path[1].index : 0);
   if (place_ != place) {
@@ -126,10 +126,11 @@ bool flag_of(json::Path path, const json::Value& value, const Source& file) {
 std::string_view token_text_of(json::Path path, const json::Value& value, const Source& file) {
   if (std::holds_alternative<std::nullptr_t>(value)) return {};
   const auto* text = std::get_if<std::string_view>(&value);
-  if (text == nullptr || text->size() > max_token_bytes) {
-    refuse_type(path, value, file, fmt::format("a text of at most {} bytes", max_token_bytes));
+  if (text == nullptr || text->size() > text::max_token_bytes) {
+    refuse_type(path, value, file,
+                fmt::format("a text of at most {} bytes", text::max_token_bytes));
   }
   return *text;
 }
 
-}  // namespace gpt2::text
+}  // namespace gpt2::formats

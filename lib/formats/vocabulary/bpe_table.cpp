@@ -6,10 +6,10 @@
 #include "formats/files/cursor.hpp"
 #include "text/limits.hpp"
 
-namespace gpt2::text {
+namespace gpt2::formats {
 namespace {
 
-using Mention = AddedTokens::Mention;
+using Mention = text::AddedTokens::Mention;
 using Size = std::uint16_t;
 
 struct Header {
@@ -28,7 +28,7 @@ std::uint8_t flags_of(const Mention& token) {
 
 Mention mention_of(Token id, std::uint8_t flags) {
   return {.id = id,
-          .origin = AddedTokens::Origin::tokenizer_json,
+          .origin = text::AddedTokens::Origin::tokenizer_json,
           .special = (flags & special) != 0,
           .lstrip = (flags & lstrip) != 0,
           .rstrip = (flags & rstrip) != 0,
@@ -84,18 +84,18 @@ class Reader {
 };
 
 struct Capacities {
-  Vocabulary::Capacity vocabulary;
+  text::Vocabulary::Capacity vocabulary;
   std::size_t merges;
-  AddedTokens::Capacity added;
+  text::AddedTokens::Capacity added;
 };
 
 Capacities capacities_of(const Source& file) {
   Header header{};
   require_bytes(file, 0, sizeof header);
   file.read(0, std::as_writable_bytes(std::span(&header, 1)));
-  const std::uint64_t fixed_bytes = std::uint64_t{header.merges} * sizeof(Merges::Merge) +
+  const std::uint64_t fixed_bytes = std::uint64_t{header.merges} * sizeof(text::Merges::Merge) +
                                     (std::uint64_t{header.tokens} + header.added) * sizeof(Size);
-  if (std::max({header.tokens, header.merges, header.added}) > max_entries ||
+  if (std::max({header.tokens, header.merges, header.added}) > text::max_entries ||
       fixed_bytes > file.size()) {
     fail_damaged(file, "its counts do not fit its size");
   }
@@ -103,13 +103,13 @@ Capacities capacities_of(const Source& file) {
   return {.vocabulary = {.ids = header.tokens, .text_bytes = text_bytes},
           .merges = header.merges,
           .added = {.mentions = header.added,
-                    .text_bytes = std::min(text_bytes, header.added * max_token_bytes)}};
+                    .text_bytes = std::min(text_bytes, header.added * text::max_token_bytes)}};
 }
 
 }  // namespace
 
-std::string write_bpe_table(const Bpe& bpe) {
-  const std::vector<Merges::Merge> merges = bpe.merges.list();
+std::string write_bpe_table(const text::Bpe& bpe) {
+  const std::vector<text::Merges::Merge> merges = bpe.merges.list();
   std::string added;
   std::uint32_t added_count = 0;
   bpe.added.list([&](std::string_view text, const Mention& token) {
@@ -123,7 +123,7 @@ std::string write_bpe_table(const Bpe& bpe) {
   put(file, Header{static_cast<std::uint32_t>(bpe.vocabulary.size()),
                    static_cast<std::uint32_t>(merges.size()), added_count, bpe.add_prefix_space});
   put(file, bpe.byte_tokens);
-  for (const Merges::Merge& merge : merges) put(file, merge);
+  for (const text::Merges::Merge& merge : merges) put(file, merge);
   for (Token token = 0; token < bpe.vocabulary.size(); ++token) {
     put_text(file, bpe.vocabulary.bytes(token));
   }
@@ -132,13 +132,13 @@ std::string write_bpe_table(const Bpe& bpe) {
   return file;
 }
 
-Bpe read_bpe_table(const Source& file) {
+text::Bpe read_bpe_table(const Source& file) {
   const Capacities capacities = capacities_of(file);
-  Bpe bpe(Lexicon(capacities.vocabulary, capacities.added), capacities.merges);
+  text::Bpe bpe(text::Lexicon(capacities.vocabulary, capacities.added), capacities.merges);
   Reader reader(file);
   const auto header = reader.take<Header>();
   bpe.add_prefix_space = header.add_prefix_space != 0;
-  for (Token& token : bpe.byte_tokens) token = reader.take_token(no_token, header.tokens);
+  for (Token& token : bpe.byte_tokens) token = reader.take_token(text::no_token, header.tokens);
 
   for (std::uint32_t rank = 0; rank < header.merges; ++rank) {
     const Token left = reader.take_token(0, header.tokens);
@@ -161,9 +161,9 @@ Bpe read_bpe_table(const Source& file) {
 std::uint64_t bpe_table_memory_bound(const Source& file) {
   constexpr std::uint64_t names_and_messages_bytes = 128 << 10;
   const Capacities capacities = capacities_of(file);
-  return file.size() + Vocabulary::memory_bytes(capacities.vocabulary) +
-         Merges::memory_bytes(capacities.merges) + AddedTokens::memory_bytes(capacities.added) +
-         names_and_messages_bytes;
+  return file.size() + text::Vocabulary::memory_bytes(capacities.vocabulary) +
+         text::Merges::memory_bytes(capacities.merges) +
+         text::AddedTokens::memory_bytes(capacities.added) + names_and_messages_bytes;
 }
 
-}  // namespace gpt2::text
+}  // namespace gpt2::formats

@@ -10,12 +10,12 @@
 #include "text/limits.hpp"
 #include "text/utf8.hpp"
 
-namespace gpt2::text {
+namespace gpt2::formats {
 namespace {
 
 constexpr std::uint64_t names_and_messages_bytes = 64 << 10;
 
-class Characters final : public Codec {
+class Characters final : public text::Codec {
  public:
   struct Text {
     std::array<char, 4> bytes{};
@@ -38,10 +38,10 @@ class Characters final : public Codec {
 
   /// `table` has the characters one after another.
   Characters(std::string_view table, const Source& file) {
-    texts_.reserve(std::min(table.size(), max_entries));
+    texts_.reserve(std::min(table.size(), text::max_entries));
     codes_.reserve(texts_.capacity());
-    while (!table.empty() && texts_.size() < max_entries) {
-      const std::size_t size = first_character(table).size;
+    while (!table.empty() && texts_.size() < text::max_entries) {
+      const std::size_t size = text::first_character(table).size;
       texts_.emplace_back();
       add(Token(texts_.size() - 1), table.substr(0, size), file);
       table.remove_prefix(size);
@@ -53,8 +53,8 @@ class Characters final : public Codec {
   void encode(std::string_view text, EncodeOptions /*options*/,
               std::vector<Token>& tokens) const override {
     while (!text.empty()) {
-      const Character next = first_character(text);
-      if (next.state != Character::State::whole) {
+      const text::Character next = text::first_character(text);
+      if (next.state != text::Character::State::whole) {
         fail(ErrorCode::invalid_input,
              "the text is not UTF-8, and this model has tokens only for whole characters");
       }
@@ -90,8 +90,8 @@ class Characters final : public Codec {
   }
 
   void add(Token token, std::string_view text, const Source& file) {
-    const Character only = first_character(text.empty() ? "\xFF" : text);
-    if (only.state != Character::State::whole || only.size != text.size()) {
+    const text::Character only = text::first_character(text.empty() ? "\xFF" : text);
+    if (only.state != text::Character::State::whole || only.size != text.size()) {
       fail(ErrorCode::bad_model,
            "{} is not a vocabulary of characters: token {} is no single one; give the tokenizer as "
            "a tokenizer.json",
@@ -115,18 +115,18 @@ pickle::Pickle read_pickle(const Source& file) {
 const pickle::Object& table_of(const pickle::Pickle& meta, const Source& file) {
   const pickle::Object& table = meta.root().find("itos");
   const std::size_t count = table.items.size() / 2;
-  if (table.kind != pickle::Kind::dictionary || count == 0 || count > max_entries) {
+  if (table.kind != pickle::Kind::dictionary || count == 0 || count > text::max_entries) {
     fail(ErrorCode::bad_model,
          "{} is not nanoGPT's vocabulary: it has no table itos of up to {} characters; use the one "
          "that prepare.py wrote",
-         file.name(), max_entries);
+         file.name(), text::max_entries);
   }
   return table;
 }
 
 }  // namespace
 
-std::unique_ptr<Codec> load_characters(const Source& file) {
+std::unique_ptr<text::Codec> load_characters(const Source& file) {
   const pickle::Pickle meta = read_pickle(file);
   return std::make_unique<Characters>(table_of(meta, file), file);
 }
@@ -138,20 +138,20 @@ std::uint64_t characters_memory_bound(const Source& file) {
          names_and_messages_bytes;
 }
 
-std::string character_table(const Codec& codec) {
+std::string character_table(const text::Codec& codec) {
   std::string table;
   for (Token token = 0; token < codec.size(); ++token) table += codec.bytes(token);
   return table;
 }
 
-std::unique_ptr<Codec> load_character_table(const Source& file) {
+std::unique_ptr<text::Codec> load_character_table(const Source& file) {
   return std::make_unique<Characters>(Cursor(file).text(file.size()), file);
 }
 
 std::uint64_t character_table_memory_bound(const Source& file) {
-  const std::uint64_t count = std::min<std::uint64_t>(file.size(), max_entries);
+  const std::uint64_t count = std::min<std::uint64_t>(file.size(), text::max_entries);
   return file.size() + count * (sizeof(Characters::Text) + sizeof(Characters::Code)) +
          names_and_messages_bytes;
 }
 
-}  // namespace gpt2::text
+}  // namespace gpt2::formats

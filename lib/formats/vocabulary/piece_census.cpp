@@ -1,15 +1,17 @@
 // spiece.model is a protocol buffer whose fields are all messages: a key, a length, the bytes.
+#include "formats/vocabulary/piece_census.hpp"
+
 #include <algorithm>
 #include <array>
 #include <vector>
 
 #include "base/failure.hpp"
 #include "formats/files/impostor.hpp"
+#include "formats/vocabulary/piece_rules.hpp"
+#include "text/codec.hpp"
 #include "text/limits.hpp"
-#include "text/piece_rules.hpp"
-#include "text/sentencepiece.hpp"
 
-namespace gpt2::text {
+namespace gpt2::formats {
 namespace {
 
 constexpr std::uint64_t piece_key = 1 << 3 | 2;
@@ -21,9 +23,9 @@ constexpr std::uint64_t piece_framing_bytes = 16;
 /// Settings alone are shorter than this, and any table of rules is longer.
 constexpr std::uint64_t least_rules_bytes = 1024;
 
-class Cursor {
+class ProtoCursor {
  public:
-  explicit Cursor(const Source& file) : file_(file) {}
+  explicit ProtoCursor(const Source& file) : file_(file) {}
 
   bool at_end() const { return position_ == file_.size(); }
 
@@ -76,7 +78,7 @@ class Cursor {
 
 /// A normalizer's message has numbers and texts, among them its table of rules.
 void check_normalizer(const Source& file, std::uint64_t start, std::uint64_t end) {
-  Cursor cursor(file);
+  ProtoCursor cursor(file);
   for (cursor.skip(start); cursor.position() < end;) {
     const std::uint64_t key = cursor.key();
     if (key % 8 != 0 && key % 8 != 2) cursor.refuse();
@@ -99,7 +101,7 @@ PieceCensus count_pieces(const Source& file) {
   refuse_impostor(file);
   PieceCensus census;
   std::uint64_t normalizer_bytes = 0;
-  for (Cursor cursor(file); !cursor.at_end();) {
+  for (ProtoCursor cursor(file); !cursor.at_end();) {
     const std::uint64_t key = cursor.key();
     if (key % 8 != 2) cursor.refuse();
     const std::uint64_t bytes = cursor.number();
@@ -116,13 +118,14 @@ PieceCensus count_pieces(const Source& file) {
     }
     if (key != piece_key) continue;
     census.text_bytes += bytes;
-    if (++census.pieces > max_entries || bytes > max_token_bytes + piece_framing_bytes) {
+    if (++census.pieces > text::max_entries ||
+        bytes > text::max_token_bytes + piece_framing_bytes) {
       fail(ErrorCode::bad_model, "{} is beyond the limit of {} pieces of {} bytes", file.name(),
-           max_entries, max_token_bytes);
+           text::max_entries, text::max_token_bytes);
     }
   }
   // The normalizer is the last that every model has, so this finds a cut between two fields.
-  if (census.pieces == 0 || normalizer_bytes == 0) Cursor(file).refuse();
+  if (census.pieces == 0 || normalizer_bytes == 0) ProtoCursor(file).refuse();
 
   // The normalizer's table is only copied. Of the rest, the library makes an object for each piece,
   // and a trie with a node for each byte, in arrays that double. Real models take half of this.
@@ -131,4 +134,14 @@ PieceCensus count_pieces(const Source& file) {
   return census;
 }
 
-}  // namespace gpt2::text
+std::string read_pieces(const Source& file, const PieceCensus& census) {
+  // The library's parser can end the process when an allocation fails, so a shortage must show
+  // here.
+  ::operator delete(::operator new(census.library_bytes));
+
+  std::string bytes(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+}  // namespace gpt2::formats

@@ -7,7 +7,7 @@
 #include "formats/vocabulary/added_token_files.hpp"
 #include "formats/vocabulary/vocabulary_files.hpp"
 
-namespace gpt2::text {
+namespace gpt2::formats {
 namespace {
 
 using namespace std::string_view_literals;
@@ -25,7 +25,7 @@ bool is_in_model(json::Path path, std::string_view part) {
 
 class Reader {
  public:
-  Reader(const Source& file, Bpe& bpe)
+  Reader(const Source& file, text::Bpe& bpe)
       : file_(file), bpe_(bpe), added_(file, bpe.added), merges_(file, file, bpe) {}
 
   void read() {
@@ -87,7 +87,7 @@ class Reader {
     // A sequence is judged by its steps.
     const bool is_step = name == "type" && !is(value, "Sequence");
     if (section == "added_tokens" && path.size() == 3) {
-      added_.read(path, value, {.origin = AddedTokens::Origin::tokenizer_json});
+      added_.read(path, value, {.origin = text::AddedTokens::Origin::tokenizer_json});
     } else if (section == "normalizer" && is_step) {
       refuse("normalizer", json::describe(value));
     } else if (section == "pre_tokenizer") {
@@ -113,7 +113,7 @@ class Reader {
   }
 
   const Source& file_;
-  Bpe& bpe_;
+  text::Bpe& bpe_;
   TokenObjectReader added_;
   MergeReader merges_;
   int byte_level_steps_ = 0;
@@ -123,6 +123,6 @@ class Reader {
 
 }  // namespace
 
-void read_tokenizer_json(const Source& file, Bpe& bpe) { Reader(file, bpe).read(); }
+void read_tokenizer_json(const Source& file, text::Bpe& bpe) { Reader(file, bpe).read(); }
 
-}  // namespace gpt2::text
+}  // namespace gpt2::formats

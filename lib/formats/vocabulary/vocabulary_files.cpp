@@ -6,7 +6,7 @@
 #include "base/failure.hpp"
 #include "formats/files/impostor.hpp"
 
-namespace gpt2::text {
+namespace gpt2::formats {
 namespace {
 
 constexpr std::size_t chunk_bytes = 32 << 10;
@@ -36,7 +36,7 @@ void for_each_line(const Source& file, Visit visit) {
   }
 }
 
-bool is_two_tokens(std::string_view bytes, const Vocabulary& vocabulary) {
+bool is_two_tokens(std::string_view bytes, const text::Vocabulary& vocabulary) {
   for (std::size_t split = 1; split < bytes.size(); ++split) {
     if (vocabulary.find_bytes(bytes.substr(0, split)) &&
         vocabulary.find_bytes(bytes.substr(split))) {
@@ -48,7 +48,7 @@ bool is_two_tokens(std::string_view bytes, const Vocabulary& vocabulary) {
 
 }  // namespace
 
-void read_vocabulary(const Source& file, Bpe& bpe) {
+void read_vocabulary(const Source& file, text::Bpe& bpe) {
   json::walk(file, [&](json::Path path, const json::Value& value) {
     if (path.size() != 1) {
       fail(ErrorCode::bad_model, "{} is not a vocabulary: it should map each token to its id",
@@ -58,7 +58,7 @@ void read_vocabulary(const Source& file, Bpe& bpe) {
   });
 }
 
-void read_merges(const Source& file, const Source& vocabulary_file, Bpe& bpe) {
+void read_merges(const Source& file, const Source& vocabulary_file, text::Bpe& bpe) {
   refuse_impostor(file);
   MergeReader reader(file, vocabulary_file, bpe);
   bool first = true;
@@ -75,9 +75,10 @@ void read_merges(const Source& file, const Source& vocabulary_file, Bpe& bpe) {
 // Merges have no count or end mark, but a cut leaves orphans: tokens that a merge could make and
 // none does. Sound vocabularies have a few too, put in by hand, so it takes an orphan just where
 // training would have put the next merge's token, or more of them than hands would add.
-void check_complete(const Source& vocabulary_file, const Source& merges_file, const Bpe& bpe) {
+void check_complete(const Source& vocabulary_file, const Source& merges_file,
+                    const text::Bpe& bpe) {
   constexpr int max_orphans = 256;
-  const Vocabulary& vocabulary = bpe.vocabulary;
+  const text::Vocabulary& vocabulary = bpe.vocabulary;
   std::vector<bool> merged(static_cast<std::size_t>(vocabulary.size()));
   Token last_merged = -1;
   for (const Token token : bpe.merges.results()) {
@@ -107,7 +108,8 @@ void check_complete(const Source& vocabulary_file, const Source& merges_file, co
   }
 }
 
-void add_token(std::string_view spelling, const json::Value& id, const Source& file, Bpe& bpe) {
+void add_token(std::string_view spelling, const json::Value& id, const Source& file,
+               text::Bpe& bpe) {
   const auto* number = std::get_if<std::int64_t>(&id);
   if (number == nullptr) {
     fail(ErrorCode::bad_model, "{} gives the token {} the id {}, which is not a whole number",
@@ -148,4 +150,4 @@ Token MergeReader::token_of(std::string_view spelling) const {
   return *token;
 }
 
-}  // namespace gpt2::text
+}  // namespace gpt2::formats

@@ -9,22 +9,23 @@
 #include "formats/files/source.hpp"
 #include "text/bpe.hpp"
 
-namespace gpt2::text {
+namespace gpt2::formats {
 
-void read_vocabulary(const Source& file, Bpe& bpe);
-void read_merges(const Source& file, const Source& vocabulary_file, Bpe& bpe);
+void read_vocabulary(const Source& file, text::Bpe& bpe);
+void read_merges(const Source& file, const Source& vocabulary_file, text::Bpe& bpe);
 
 /// Fails if the vocabulary is empty, or shows that merges are missing. Call it last, since added
 /// tokens need no merge.
-void check_complete(const Source& vocabulary_file, const Source& merges_file, const Bpe& bpe);
+void check_complete(const Source& vocabulary_file, const Source& merges_file, const text::Bpe& bpe);
 
 /// One entry of a vocabulary, wherever it is kept.
-void add_token(std::string_view spelling, const json::Value& id, const Source& file, Bpe& bpe);
+void add_token(std::string_view spelling, const json::Value& id, const Source& file,
+               text::Bpe& bpe);
 
 /// Ranks merges in the order given, wherever they are kept. The vocabulary must be whole.
 class MergeReader {
  public:
-  MergeReader(const Source& file, const Source& vocabulary_file, Bpe& bpe)
+  MergeReader(const Source& file, const Source& vocabulary_file, text::Bpe& bpe)
       : file_(file), vocabulary_file_(vocabulary_file), bpe_(bpe) {}
 
   /// Two spellings with a space between them.
@@ -39,8 +40,8 @@ class MergeReader {
 
   const Source& file_;
   const Source& vocabulary_file_;
-  Bpe& bpe_;
+  text::Bpe& bpe_;
   std::string joined_;
 };
 
-}  // namespace gpt2::text
+}  // namespace gpt2::formats

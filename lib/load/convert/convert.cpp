@@ -125,10 +125,10 @@ std::uint64_t write_file(const formats::Checkpoint& model, const text::Codec& co
                          const std::function<void(double)>& progress) {
   std::map<std::string_view, std::string> texts = {{"config.json", config_json(model.config)}};
   if (codec.is_characters()) {
-    texts[text::character_table_name] = text::character_table(codec);
+    texts[formats::character_table_name] = formats::character_table(codec);
     files.clear();
-  } else if (std::string table = codec.bpe_table(); !table.empty()) {
-    texts[text::bpe_table_name] = std::move(table);
+  } else if (codec.bpe() != nullptr) {
+    texts[formats::bpe_table_name] = formats::write_bpe_table(*codec.bpe());
     files.clear();
   }
   const std::vector<Part> parts = parts_of(formats::find_weights(model.state_dict, model.config));

@@ -1,10 +1,10 @@
 // The table: a trie's size in 4 bytes, the trie, then the replacements, each ended by a zero.
-#include "text/piece_rules.hpp"
+#include "formats/vocabulary/piece_rules.hpp"
 
 #include <cstring>
 #include <vector>
 
-namespace gpt2::text {
+namespace gpt2::formats {
 namespace {
 
 /// A double array, in which a node's children lie at its base XOR their bytes.
@@ -74,4 +74,4 @@ bool are_sound_rules(std::span<const std::uint8_t> table) {
   return has_few_matches(trie);
 }
 
-}  // namespace gpt2::text
+}  // namespace gpt2::formats

@@ -1,6 +1,9 @@
 #include "gpt2/tokenizer.hpp"
 
 #include "base/failure.hpp"
+#include "formats/checkpoint.hpp"
+#include "formats/files/files.hpp"
+#include "formats/files/host_files.hpp"
 #include "text/language.hpp"
 
 namespace gpt2 {
@@ -10,7 +13,19 @@ const text::Language& typed(const std::shared_ptr<const void>& language) {
   return *static_cast<const text::Language*>(language.get());
 }
 
+std::shared_ptr<const text::Language> open_language(const Location& location) {
+  return std::make_shared<text::Language>(formats::read_language(location));
+}
+
 }  // namespace
+
+Result<Tokenizer> Tokenizer::open(const std::filesystem::path& path) noexcept {
+  return guarded([&] { return Tokenizer(open_language(locate(path))); });
+}
+
+Result<Tokenizer> Tokenizer::open(std::span<const ModelFile> model) noexcept {
+  return guarded([&] { return Tokenizer(open_language(locate(model))); });
+}
 
 Result<std::vector<Token>> Tokenizer::encode(std::string_view text,
                                              EncodeOptions options) const noexcept {
