@@ -6,7 +6,6 @@ add_library(gpt2_cli STATIC
   batch/ordered_output.cpp
   batch/results.cpp
   batch/runner.cpp
-  files/draft_file.cpp
   files/input.cpp
   files/npy_file.cpp
   files/output_file.cpp
@@ -25,6 +24,7 @@ add_library(gpt2_cli STATIC
   system/${GPT2_SYSTEM}/streams.cpp
   system/signals.cpp
   tables/delimited.cpp
+  tables/stimuli.cpp
   tables/table.cpp
   tables/table_header.cpp
   terminal/console.cpp
@@ -37,7 +37,11 @@ target_include_directories(gpt2_cli PUBLIC .)
 # fmt's compiled part comes with the static library.
 target_link_libraries(gpt2_cli
   PUBLIC gpt2::static gpt2_spdlog_headers nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE CLI11::CLI11)
+  PRIVATE CLI11::CLI11 gpt2_utf8proc)
+if(NOT WIN32)
+  find_package(Iconv REQUIRED)
+  target_link_libraries(gpt2_cli PRIVATE Iconv::Iconv)
+endif()
 if(GPT2_DOWNLOADS)
   target_sources(gpt2_cli PRIVATE hub/checksum.cpp hub/download.cpp
     hub/file_lock.cpp hub/http.cpp hub/repository.cpp
@@ -65,7 +69,7 @@ endforeach()
 
 target_sources(generate PRIVATE
   generate/keyboard.cpp generate/story.cpp generate/story_file.cpp generate/writing_loop.cpp)
-target_sources(score PRIVATE score/hidden_text.cpp score/shading.cpp score/tables.cpp)
+target_sources(score PRIVATE score/report.cpp score/texts.cpp)
 target_sources(bench PRIVATE bench/report.cpp bench/workload.cpp)
 if(MSVC)
   target_sources(bench PRIVATE bench/limits_absent.cpp)

@@ -70,7 +70,7 @@ Flags parse_flags(Arguments arguments) {
   command_line.section("Input (with none, the sample is unconditional)");
   command_line.add({
       {"prompt", &flags.prompt, "TEXT", "The text to continue"},
-      {"prompt-file", &flags.prompt_file, "FILE|-", "A file of it, less empty lines at both ends"},
+      {"prompt-file", &flags.prompt_file, "FILE|-", "A file of it, without its final line end"},
       {"input", &flags.input, "FILE|-", "JSON Lines: prompt or tokens, id, and sampling flags"},
       {"interactive", &flags.interactive, "", "Take turns with the model at writing a story"},
       {"story", &flags.story, "FILE", "The story to go on with and save (default: story-N.txt)"},
@@ -87,16 +87,16 @@ Flags parse_flags(Arguments arguments) {
 
 /// The flags' request, with what the line changes. A misspelt setting would change the text
 /// unnoticed, so an unknown key is an error.
-gpt2::Request read_request(const Entry& entry, gpt2::Request request) {
+gpt2::Request read_request(const BatchLine& line, gpt2::Request request) {
   Settings settings = settings_of(request);
   settings.insert(settings.begin(), {{"prompt", &request.prompt}, {"tokens", &request.tokens}});
-  if (const std::vector<std::string> unknown = entry.read(settings); !unknown.empty()) {
+  if (const std::vector<std::string> unknown = line.read(settings); !unknown.empty()) {
     std::string keys;
     for (const Setting& setting : settings) keys += key_of(setting) + ", ";
     fail(ErrorCode::invalid_input, "unknown key \"", unknown.front(), "\"; the keys are ", keys,
          "and id for data of your own");
   }
-  if (entry.has("prompt") == entry.has("tokens")) {
+  if (line.has("prompt") == line.has("tokens")) {
     fail(ErrorCode::invalid_input,
          R"(give either "prompt" or "tokens"; an empty prompt is unconditional)");
   }
@@ -142,8 +142,8 @@ void generate_one(Flags flags) {
 
 void generate_batch(Flags flags, BatchFile file) {
   const std::filesystem::path model = find_model(flags.engine);
-  const int samples = file.count_ahead(EngineFlags::most_by_default, [&](const Entry& entry) {
-    return read_request(entry, flags.request).samples;
+  const int samples = file.count_ahead(EngineFlags::most_by_default, [&](const BatchLine& line) {
+    return read_request(line, flags.request).samples;
   });
   auto engines = open_engines(model, flags.engine, samples);
   check_settings(engines.front(), flags.request);
@@ -154,9 +154,9 @@ void generate_batch(Flags flags, BatchFile file) {
   if (!flags.engine.json) choose_seed(defaults);
 
   std::uint64_t banner = 1;
-  Runner(engines, flags.engine.json).run(file, [&](const Entry& entry) -> Job {
-    const gpt2::Request request = read_request(entry, defaults);
-    if (flags.engine.json) return {request, samples_as_json(entry.label, request)};
+  Runner(engines, flags.engine.json).run(file, [&](const BatchLine& line) -> Job {
+    const gpt2::Request request = read_request(line, defaults);
+    if (flags.engine.json) return {request, samples_as_json(line.label, request)};
     const std::string prompt = request.prompt + take(tokenizer.decode(request.tokens));
     const std::uint64_t first_banner = banner;
     banner += static_cast<std::uint64_t>(request.samples);

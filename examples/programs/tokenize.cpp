@@ -1,4 +1,4 @@
-// Turns bytes into token ids, and back. Unlike the other programs, it never tidies its input.
+// Turns bytes into token ids, and back. Unlike the other programs, it takes a file byte for byte.
 #include <nlohmann/json.hpp>
 
 #include "batch/json.hpp"
@@ -20,10 +20,11 @@ constexpr const char* examples =
 std::vector<gpt2::Token> parse_tokens(const std::string& text) {
   std::vector<gpt2::Token> tokens;
   try {
-    set_from_json({"tokens", &tokens}, parse_json(text));
+    check_json(text);
+    set_from_json({"tokens", &tokens}, text);
   } catch (const Failure& failure) {
-    fail(failure.code(),
-         "--decode needs a JSON array of ids, such as [15496, 995]: ", failure.what());
+    fail(failure.code(), "--decode needs a JSON array of ids, such as [15496, 995]: {}",
+         failure.what());
   }
   return tokens;
 }
@@ -55,8 +56,10 @@ void tokenize(Arguments arguments) {
     const std::vector<gpt2::Token> tokens = parse_tokens(file ? read_text(*file) : *text);
     write_output(take(model.open_tokenizer().decode(tokens)));
   } else {
-    const std::string bytes = file ? Input(*file).read_all() : *text;
-    write_output(json_line(take(model.open_tokenizer().encode(bytes, options))));
+    const std::string bytes = file ? read_whole_file(*file) : *text;
+    const std::vector<gpt2::Token> tokens = take(model.open_tokenizer().encode(bytes, options));
+    write_json_array(write_output, tokens.size(), [&](std::size_t i) { return Json(tokens[i]); });
+    write_output("\n");
   }
 }
 

@@ -115,6 +115,35 @@ class BatchFiles(ProgramTest):
             self.assertRegex(record["error"]["message"], f"^line {index + 2}: .*{cause}")
         self.assertIn(f"{len(bad)} errors in {len(bad) + 2} lines", outcome.stderr)
 
+    def test_a_wide_line_takes_time_in_proportion_to_its_size(self) -> None:
+        def seconds(size: int) -> float:
+            keys = {f"k{n}": {} for n in range(size)}
+            line = json_lines([{"text": "~", "notes": [{"a": 1}] * size, "more": keys} | keys])
+            before = os.times()
+            self.call("score", "--input", self.write("a.jsonl", line))
+            return sum(os.times()[2:4]) - sum(before[2:4])
+
+        self.assertLess(seconds(40_000), 30 * max(seconds(4_000), 0.02))
+
+    def test_long_lines_are_read_only_a_little_ahead(self) -> None:
+        line = json_lines([{"text": "~", "id": "x" * 200_000}])
+        with (self.folder / self.write("a.jsonl", line * 70)).open("rb") as lines:
+            process = self.start("score", "--input", "-", "--json", stdin=lines, bufsize=0)
+            assert process.stdout
+            # The first result is too long for the pipe, so the program waits in the middle of it.
+            process.stdout.read(1)
+            self.assertLess(lines.tell(), 10 * len(line))
+            self.assertEqual(self.finish(process).stdout.count(b"\n"), 70)
+
+    def test_lines_that_the_engine_has_no_room_for_wait_their_turn(self) -> None:
+        lines = [
+            {"prompt": "", "ban": [f"word{n}" for n in range(400)], "id": n} for n in range(80)
+        ]
+        records = self.generate(json_lines(lines), "--max-tokens", 1).records
+        self.assertEqual(
+            [(r["id"], "error" in r) for r in records], [(n, False) for n in range(80)]
+        )
+
     def test_a_notice_is_not_repeated_for_every_line(self) -> None:
         lines = json_lines({"prompt": "~" * (CONTEXT + n) + " "} for n in range(30))
         self.assertEqual(self.generate(lines).stderr.count("warning:"), 2)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import math
 import os
 import struct
@@ -78,6 +79,52 @@ class Score(ProgramTest):
     def test_logits_may_go_to_a_pipe(self) -> None:
         output = self.call("score", "--text", "~", "--logits", "/dev/stdout").stdout
         self.assertIn(b"\x93NUMPY", output)
+
+    def test_logits_are_written_though_nobody_reads_the_table(self) -> None:
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        for flags in (("--text", "~~"), ("--input", self.write("one.txt", b"~~\n"))):
+            self.write("a.npy", b"\x93NUMPY older")
+            self.finish(self.start("score", *flags, "--logits", "a.npy", stdout=writer))
+            self.assertEqual(len(read_npy((self.folder / "a.npy").read_bytes())), 2)
+
+    def test_nothing_else_lands_in_the_logits_when_a_stream_is_closed(self) -> None:
+        for descriptor, status in ((1, 1), (2, 0)):
+            close = functools.partial(os.close, descriptor)
+            flags = ("--text", "~~", "--logits", f"{descriptor}.npy")
+            self.finish(self.start("score", *flags, preexec_fn=close), status)
+            self.assertEqual(len(read_npy((self.folder / f"{descriptor}.npy").read_bytes())), 2)
+
+    def test_logits_and_the_table_cannot_share_a_file(self) -> None:
+        with (self.folder / "a.npy").open("wb") as output:
+            process = self.start("score", "--text", "~", "--logits", "a.npy", stdout=output)
+        self.assertIn("redirected to a.npy too", self.finish(process, status=2).stderr)
+
+    def test_the_start_token_stands_for_an_empty_context(self) -> None:
+        expected = self.call("score", "--text", TEXT, "--bos", "--json").record
+        self.assertEqual(expected["scored"], len(expected["tokens"]) - 1)
+        flags = ("--context-text", "", "--text", TEXT, "--json")
+        self.assertEqual(self.call("score", *flags).record, expected)
+        for line in ({"context": "", "continuation": TEXT}, {"continuation": TEXT}):
+            outcome = self.call("score", "--input", "-", "--json", stdin=json_lines([line]))
+            self.assertEqual(outcome.record, expected)
+
+    def test_an_id_is_echoed_as_it_was_written(self) -> None:
+        ids = ("123456789012345678901234", "1.10", '"a\\u00e9"', '{"b": [1e2, "\\"],"]}')
+        lines = "".join(f'{{"id" : {each} , "text": "~ ~"}}\n' for each in ids).encode()
+        records = self.call("score", "--input", "-", "--json", stdin=lines).stdout.decode()
+        for each, record in zip(ids, records.splitlines(), strict=True):
+            self.assertIn(f'"id":{each},', record)
+        for flags, repeats in (((), 1), (("--words",), 2)):
+            table = self.call("score", "--input", "-", *flags, stdin=b'{"text": "~ ~"}\n' + lines)
+            cells = [row.split("\t")[5] for row in table.stdout.decode().splitlines()]
+            self.assertEqual(cells[::repeats][:5], ["id", "NA", *ids[:2], "aé"])
+
+    def test_an_id_that_the_table_has_no_column_for_is_reported(self) -> None:
+        lines = json_lines([{"text": "~"}] * 1000 + [{"text": "~", "id": 7}])
+        outcome = self.call("score", "--input", "-", stdin=lines, status=2)
+        self.assertIn('line 1001: the table has no column for this "id"', outcome.stderr)
 
     def test_a_missing_folder_for_logits_is_a_wrong_flag(self) -> None:
         outcome = self.call("score", "--text", TEXT, "--logits", "missing/a.npy", status=2)

@@ -3,6 +3,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+import random
 
 from harness import ProgramTest
 
@@ -62,6 +63,74 @@ class Tables(ProgramTest):
         texts = ["One, two; three", '"Go," she said.', 'A 5" nail', "a, sentence, too"]
         self.assertEqual(self.texts("\n".join(["sentence", *texts])), texts)
         self.assertEqual(self.texts("\n1\t".join(["item\tsentence", *texts])), texts)
+
+    def test_r_s_backslashes_before_quotes_are_not_part_of_the_text(self) -> None:
+        texts = ['He said "hi" to me.', '"Go", she said', 'A nail of 5"', '"a"\n"b"', "C:\\", '"']
+        rows = [
+            f'{n},"{text.replace(chr(34), chr(92) + chr(34))}","x"' for n, text in enumerate(texts)
+        ]
+        self.assertEqual(self.texts("\n".join(['"n","sentence","note"', *rows])), texts)
+
+    def test_any_well_quoted_table_gives_its_cells_back(self) -> None:
+        draw = random.Random(1)
+        cells = [
+            "".join(draw.choices('a\\",\n;', k=draw.randint(1, 6))).strip() for _ in range(900)
+        ]
+        rows = [["1", text, note] for text, note in zip(cells[::2], cells[1::2], strict=True)]
+        self.assertEqual(self.texts(saved([ROWS[0], *rows])), cells[::2])
+
+    def test_a_header_without_a_name_for_r_s_row_names_is_never_misread(self) -> None:
+        for content in (
+            '"sentence","note"\n"1","The cat",""\n"2","The dog","x"\n',
+            "sentence\tnote\n1\tThe cat\t\n2\tThe dog\t\n",
+            '"sentence"\n"1","The cat"\n"7","The dog"\n',
+            "sentence\n1,The cat\n2,The dog\n",
+        ):
+            flags = ("--input", "-", "--json", *COLUMN)
+            records = self.call("score", *flags, stdin=content.encode(), status=2).records
+            self.assertEqual(["R's row names" in r["error"]["message"] for r in records], [1, 1])
+
+    def test_a_cell_may_have_thousands_of_lines(self) -> None:
+        long = '1,a "line" that is fifty bytes long, or thereabouts\n' * 6000 + "end"
+        table = saved([["sentence", "note"], ["a", long], ["b", ""]]).encode()
+        records = self.call("score", "--input", "-", "--json", *COLUMN, stdin=table).records
+        self.assertEqual(
+            [(r["text"], r["columns"]["note"]) for r in records], [("a", long), ("b", "")]
+        )
+
+    def test_a_cell_beyond_the_limit_gives_no_false_rows(self) -> None:
+        table = b'n,sentence\n1,a\n2,"' + (b"3," + b"x" * 4094 + b"\n") * 4200 + b'"\n4,b\n'
+        flags = ("--input", self.write("a.csv", table), "--json", *COLUMN)
+        first, last = self.call("score", *flags, status=2).records
+        self.assertEqual(first["text"], "a")
+        self.assertRegex(last["error"]["message"], "line 3: .*16 MiB, the limit")
+
+    def test_a_column_is_found_in_any_case_and_alphabet(self) -> None:
+        for header, name in (("Äußerung", "äußerung"), ("ТЕКСТ", "текст"), ("E\u0301t", "ét")):  # noqa: RUF001
+            rows = self.rows(f"n,{header}\n7,~ ~\n", "--column", name, "--words")
+            self.assertEqual([row[2] for row in rows], ["word", "~", "~"])
+
+    def test_each_of_several_columns_is_scored_after_the_row_s_context(self) -> None:
+        table = "prefix,good,bad\nThe cats,sit,sits\n,Go,Goes\n"
+        flags = ("--context-column", "prefix", "--column", "good", "--column", "bad")
+        expected = [["index", "logprob", "column", "prefix"]]
+        for index, context, text, column in (
+            ("0", "The cats", " sit", "good"),
+            ("0", "The cats", " sits", "bad"),
+            ("1", "", "Go", "good"),
+            ("1", "", "Goes", "bad"),
+        ):
+            alone = self.call("score", "--context-text", context, "--text", text, "--json").record
+            expected.append([index, f"{alone['logprob']:.4f}", column, context])
+        self.assertEqual([[r[0], r[3], *r[5:]] for r in self.rows(table, *flags)], expected)
+        flags += ("--separator", "", "--json")
+        records = self.call("score", "--input", "-", *flags, stdin=table.encode()).records
+        self.assertEqual((records[1]["column"], records[1]["text"]), ("bad", "The catssits"))
+
+    def test_a_table_with_a_word_on_each_row_is_told_to_join_them(self) -> None:
+        for content, told in (("sentence,item\nIf,1\nyou,1\nwere,1\n", True), (saved(ROWS), False)):
+            outcome = self.call("score", "--input", "-", *COLUMN, stdin=content.encode())
+            self.assertEqual("--join-by" in outcome.stderr, told)
 
     def test_other_columns_follow_each_word_under_names_of_their_own(self) -> None:
         rows = self.rows(",word,sentence,x,x\n7,cat,A cat,1,2\n", *COLUMN, "--words")

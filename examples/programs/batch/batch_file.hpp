@@ -4,14 +4,14 @@
 #include <chrono>
 #include <deque>
 #include <functional>
-#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "batch/json.hpp"
 #include "files/text_file.hpp"
-#include "tables/table.hpp"
+#include "tables/stimuli.hpp"
 
 namespace cli {
 
@@ -19,20 +19,24 @@ namespace cli {
 struct Label {
   std::size_t index = 0;        ///< Counts the lines that are not blank, from 0.
   std::size_t line_number = 0;  ///< From 1. 0 for a request made of flags.
-  std::shared_ptr<const Json> id = {};
-  std::vector<Cell> cells = {};  ///< Of a table's other columns.
+  std::string id = {};          ///< As JSON, exactly as it was written. Empty if there is none.
+  std::string column = {};      ///< Where in a table the text is, if a row has several.
+  std::vector<std::vector<Cell>> rows = {};  ///< A table's other cells, for each row of the text.
 };
 
-/// A line that is not blank.
-struct Entry {
+/// A line that is not blank, or a text from a table.
+struct BatchLine {
   /// Stores the fields that `settings` name, and returns the other keys. A null counts as absent.
   /// Fails if the line is bad.
   std::vector<std::string> read(const Settings& settings) const;
   bool has(const std::string& key) const;
+  /// About how much memory it takes.
+  std::size_t bytes() const;
 
   Label label;
-  std::shared_ptr<const Json> fields;  ///< An object, unless there is a fault.
-  std::string fault;
+  JsonFields fields = {};
+  std::vector<std::string> words = {};  ///< With `--join-by`, in place of a "text".
+  std::string fault = {};
 };
 
 class BatchFile {
@@ -44,36 +48,39 @@ class BatchFile {
     json_or_text,
   };
 
-  /// With a `column` the file is a table, and a row stands for `{"text": cell}`.
-  BatchFile(const std::string& path, Lines lines, const std::optional<std::string>& column = {});
+  /// With `columns` the file is a table, whose cells give each line's "text" and "context".
+  BatchFile(const std::string& path, Lines lines, const StimulusColumns& columns = {});
+  BatchFile(const BatchFile&) = delete;
+  BatchFile& operator=(const BatchFile&) = delete;
 
   /// Nothing at the end, or if the input is silent for `patience`.
-  std::optional<Entry> next(std::chrono::milliseconds patience);
+  std::optional<BatchLine> next(std::chrono::milliseconds patience);
 
-  /// Looks ahead, and adds up the entries' `weight` until that reaches `most`. An input that is
-  /// still open and silent may bring any amount, so it counts as `most`.
-  int count_ahead(int most, const std::function<int(const Entry&)>& weight);
-
-  /// Waits until it is clear whether exactly one entry is left.
-  bool has_one_entry();
+  /// The next lines, which stay to be read. It waits for the first `least` of them, and goes on
+  /// until it has `most`, or a megabyte, or the input is silent for a moment.
+  const std::deque<BatchLine>& look_ahead(std::size_t least, std::size_t most);
+  /// Looks ahead, and adds up the lines' `weight` until that reaches `most`. An input that has not
+  /// been read to its end may bring any amount, so it counts as `most`.
+  int count_ahead(int most, const std::function<int(const BatchLine&)>& weight);
 
   bool ended() const { return ahead_.empty() && all_read(); }
-  /// The names in each label's `cells`.
+  /// The columns of each label's `rows`.
   std::span<const std::string> other_columns() const;
   /// From 0 to 1, where the file's size is known.
   std::optional<double> share_read() const { return file_.share_read(); }
 
  private:
   bool all_read() const { return table_ ? table_->ended() : file_.ended(); }
-  bool read_ahead(std::chrono::milliseconds patience);
-  bool read_row(std::chrono::milliseconds patience);
-  void parse(const std::string& line, Entry& entry);
+  std::optional<BatchLine> read_line(std::chrono::milliseconds patience);
+  std::optional<BatchLine> read_stimulus(std::chrono::milliseconds patience);
+  void parse(const std::string& text, BatchLine& line);
 
   TextFile file_;
-  std::optional<Table> table_;
+  std::optional<Stimuli> table_;
+  bool joins_rows_;
   Lines lines_;
-  std::deque<Entry> ahead_;
-  std::size_t entries_ = 0;
+  std::deque<BatchLine> ahead_;
+  std::size_t count_ = 0;
 };
 
 }  // namespace cli

@@ -9,7 +9,7 @@ namespace cli {
 
 Fleet::Fleet(std::span<gpt2::Engine> engines) {
   for (gpt2::Engine& engine : engines) lanes_.push_back({.engine = &engine});
-  // A stepping thread must not fail to say that it has ended.
+  // A stepping thread adds its lane here, which must not fail.
   ended_.reserve(lanes_.size());
 }
 
@@ -28,18 +28,23 @@ bool Fleet::has_room() const {
                      [this](const Lane& lane) { return has_room(lane); });
 }
 
-gpt2::RequestId Fleet::submit(AnyRequest request) {
+std::optional<gpt2::RequestId> Fleet::submit(AnyRequest& request) {
   const auto load = [this](const Lane& lane) {
     return std::pair(!has_room(lane), lane.unfinished.size());
   };
   const auto lane = std::min_element(lanes_.begin(), lanes_.end(),
                                      [&](auto& a, auto& b) { return load(a) < load(b); });
-  auto* generation = std::get_if<gpt2::Request>(&request);
+  // An idle engine is never busy, so only it can be given the one copy of a long text.
+  const bool idle = lane->unfinished.empty();
+  AnyRequest given = idle ? std::move(request) : AnyRequest(request);
+  auto* generation = std::get_if<gpt2::Request>(&given);
   const int samples = generation != nullptr ? generation->samples : 1;
-  const gpt2::RequestId id =
-      take(generation != nullptr
-               ? lane->engine->submit(std::move(*generation))
-               : lane->engine->submit_score(std::get<gpt2::ScoreRequest>(std::move(request))));
+  const gpt2::Result<gpt2::RequestId> result =
+      generation != nullptr
+          ? lane->engine->submit(std::move(*generation))
+          : lane->engine->submit_score(std::get<gpt2::ScoreRequest>(std::move(given)));
+  if (!result && result.error().code == ErrorCode::busy && !idle) return {};
+  const gpt2::RequestId id = take(result);
   lane->unfinished[id] = samples;
   return id * lanes_.size() + static_cast<std::size_t>(lane - lanes_.begin());
 }

@@ -5,6 +5,7 @@
 #include <future>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <variant>
 #include <vector>
@@ -25,12 +26,13 @@ class Fleet {
 
   /// Whether an engine that is between steps could do with another request.
   bool has_room() const;
-  /// Gives the request to the least loaded of those. There must be room.
-  gpt2::RequestId submit(AnyRequest request);
+  /// Gives the request to the least loaded of those. There must be room. If that engine is busy,
+  /// the result is nothing and the request stays as it is, to be submitted again.
+  std::optional<gpt2::RequestId> submit(AnyRequest& request);
   void cancel(gpt2::RequestId request);
 
-  /// Sets every engine with work going, and returns the events of one whose step has ended. They
-  /// hold until the next step.
+  /// Starts a step on every engine that has work, and returns the events of the first step to end.
+  /// They are valid until the next step.
   std::span<const gpt2::Event> step(std::chrono::nanoseconds time);
   bool idle() const;
 
@@ -50,7 +52,7 @@ class Fleet {
 
   std::mutex mutex_;
   std::condition_variable step_ended_;
-  std::vector<std::size_t> ended_;  ///< Lanes, oldest first. Under the mutex.
+  std::vector<std::size_t> ended_;  ///< Lanes whose steps have ended. Guarded by the mutex.
   std::vector<gpt2::Event> events_;
   std::vector<Lane> lanes_;  ///< Last, so that steps end before what they signal is destroyed.
 };

@@ -29,9 +29,8 @@ void take_share(const fs::path& folder, double share, gpt2::Options& options) {
   // A model that fits the card may not fit the share.
   const gpt2::Plan bounded = take(gpt2::plan(folder, options));
   if (on_gpu(bounded)) return;
-  say(Level::info,
-      concat("running on the CPU: the model needs ", size_text(unbounded.minimum_bytes),
-             ", more than that share of ", unbounded.device));
+  say(Level::info, fmt::format("running on the CPU: the model needs {}, more than that share of {}",
+                               size_text(unbounded.minimum_bytes), unbounded.device));
   options.device = gpt2::Device::cpu;
   options.memory = share_of(bounded);
 }
@@ -66,7 +65,7 @@ void show_plans(const fs::path& folder, const EngineFlags& flags,
     if (!plan.fits && refusal.empty()) refusal = plan.refusal;
   }
   write_output(shown);
-  if (!refusal.empty()) fail(ErrorCode::out_of_memory, refusal);
+  if (!refusal.empty()) fail(ErrorCode::out_of_memory, "{}", refusal);
 }
 
 gpt2::Engine load(const fs::path& folder, const EngineFlags& flags, gpt2::Options options) {
@@ -92,7 +91,7 @@ std::vector<gpt2::Engine> load_all(const fs::path& folder, const EngineFlags& fl
   // A later card's refusal should not wait for the first one's load.
   for (const gpt2::Options& options : std::span(setups).subspan(1)) {
     const gpt2::Plan plan = take(gpt2::plan(folder, options));
-    if (!plan.fits) fail(ErrorCode::out_of_memory, plan.refusal);
+    if (!plan.fits) fail(ErrorCode::out_of_memory, "{}", plan.refusal);
   }
   std::vector<gpt2::Engine> engines;
   engines.reserve(setups.size());
@@ -127,8 +126,9 @@ fs::path find_model(EngineFlags& flags) {
     const bool coarser = precision == gpt2::Precision::f32;
     precision = *held;
     say(coarser ? Level::warning : Level::info,
-        concat("using ", name_of(precision), ", which the converted file holds",
-               coarser ? "; for exact scores, use the original model or convert it at f32" : ""));
+        fmt::format(
+            "using {}, which the converted file holds{}", name_of(precision),
+            coarser ? "; for exact scores, use the original model or convert it at f32" : ""));
   }
   return path;
 }
@@ -161,7 +161,7 @@ std::vector<gpt2::Engine> open_engines(const fs::path& folder, const EngineFlags
 gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int requests) {
   if (flags.cards.size() > 1) {
     fail(ErrorCode::invalid_input,
-         "only generate's and score's --input can be shared among cards; use --device cuda:",
+         "only generate's and score's --input can be shared among cards; use --device cuda:{}",
          flags.cards.front());
   }
   return std::move(open_engines(folder, flags, requests).front());

@@ -15,8 +15,7 @@ void OrderedOutput::append(Place place, std::string_view text) {
 
 void OrderedOutput::finish(Place place, int samples) {
   const bool last_sample = place.sample + 1 == samples;
-  held_[place].next =
-      last_sample ? Place{place.index + 1, 0} : Place{place.index, place.sample + 1};
+  held_[place].next = last_sample ? Place{place.job + 1, 0} : Place{place.job, place.sample + 1};
 
   while (auto first = held_.extract(current_)) {
     const Held& result = first.mapped();

@@ -13,14 +13,14 @@ namespace cli {
 class OrderedOutput {
  public:
   struct Place {
-    std::size_t index = 0;
+    std::size_t job = 0;  ///< Counts from 0, in input order.
     int sample = 0;
     // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
     auto operator<=>(const Place&) const = default;
   };
 
   void append(Place place, std::string_view text);
-  /// `samples` is how many results this index has in all.
+  /// `samples` is how many results this job has in all.
   void finish(Place place, int samples);
 
   /// Of the result being streamed.

@@ -51,17 +51,14 @@ const char* name_of(ErrorCode code) {
   return "internal";
 }
 
-Json start_record(const Label& label) {
-  Json record = {{"index", label.index}};
-  if (label.id) record["id"] = *label.id;
-  for (const Cell& cell : label.cells) record["columns"][cell.column] = cell.text;
-  return record;
+std::string record_line(const Label& label, const Json& fields) {
+  return start_record(label) + json_line(fields).substr(1);
 }
 
 /// As OpenAI's scripts print it.
 std::string banner(std::uint64_t number) {
   const std::string rule(40, '=');
-  return concat(rule, " SAMPLE ", number, ' ', rule, '\n');
+  return fmt::format("{0} SAMPLE {1} {0}\n", rule, number);
 }
 
 struct Sample {
@@ -77,45 +74,32 @@ struct Sample {
   std::vector<std::vector<std::pair<gpt2::Token, float>>> top_logprobs;
 };
 
-Json words_as_json(const gpt2::Scores& scores) {
-  Json words = Json::array();
-  for (const gpt2::Word& word : scores.words) {
-    words.push_back({{"word", scores.text.substr(word.offset, word.size)},
-                     {"offset", word.offset},
-                     {"first_token", word.first_token},
-                     {"tokens", word.tokens},
-                     {"surprisal_bits", word.surprisal_bits}});
-  }
-  return words;
-}
-
 }  // namespace
 
 Renderer samples_as_text(std::string prompt, std::optional<std::uint64_t> first_banner) {
-  return [prompt = std::move(prompt), first_banner,
-          begun = std::set<int>()](const Event& event) mutable {
-    std::string text;
+  return [prompt = std::move(prompt), first_banner, begun = std::set<int>()](
+             const Event& event, const Write& write) mutable {
     if (begun.insert(event.sample).second) {
-      if (first_banner) text = banner(*first_banner + static_cast<std::uint64_t>(event.sample));
-      text += prompt;
+      if (first_banner) write(banner(*first_banner + static_cast<std::uint64_t>(event.sample)));
+      write(prompt);
     }
-    text += event.text;
-    if (!event.finish) return text;
+    write(event.text);
+    if (!event.finish) return;
     begun.erase(event.sample);
-    return text + '\n';
+    write("\n");
   };
 }
 
 Renderer samples_as_json(const Label& label, const gpt2::Request& request) {
   return [label, heal = request.heal, logprobs = request.logprobs.has_value(),
-          samples = std::map<int, Sample>()](const Event& event) mutable {
+          samples = std::map<int, Sample>()](const Event& event, const Write& write) mutable {
     Sample& sample = samples[event.sample];
     sample.text += event.text;
     if (event.token) sample.tokens.push_back(*event.token);
     if (event.token && logprobs) sample.add_logprobs(event);
-    if (!event.finish) return std::string();
+    if (!event.finish) return;
 
-    Json record = start_record(label);
+    Json record;
     record["sample"] = event.sample;
     record["text"] = sample.text;
     record["tokens"] = sample.tokens;
@@ -129,39 +113,30 @@ Renderer samples_as_json(const Label& label, const gpt2::Request& request) {
       record["top_logprobs"] = sample.top_logprobs;
     }
     samples.erase(event.sample);
-    return json_line(record);
-  };
-}
-
-Renderer scores_as_json(const Label& label, const gpt2::ScoreRequest& request) {
-  return [label, words = request.words](const Event& event) {
-    if (event.finish == Finish::cancelled) {
-      return error_as_json(label, {ErrorCode::cancelled, "interrupted"});
-    }
-    if (event.scores == nullptr) return std::string();
-    const gpt2::Scores& scores = *event.scores;
-    Json ranks = Json::array();
-    for (const int rank : scores.ranks) ranks.push_back(rank > 0 ? Json(rank) : Json());
-
-    Json record = start_record(label);
-    record["tokens"] = scores.tokens;
-    record["logprobs"] = scores.logprobs;
-    record["ranks"] = std::move(ranks);
-    record["logprob"] = scores.logprob;
-    record["scored"] = scores.scored;
-    record["perplexity"] = scores.perplexity;
-    record["greedy"] = scores.greedy;
-    record["text"] = scores.text;
-    record["offsets"] = scores.offsets;
-    if (words) record["words"] = words_as_json(scores);
-    return json_line(record);
+    write(record_line(label, record));
   };
 }
 
 std::string error_as_json(const Label& label, const gpt2::Error& error) {
-  Json record = start_record(label);
-  record["error"] = {{"code", name_of(error.code)}, {"message", error.message}};
-  return json_line(record);
+  return record_line(label,
+                     {{"error", {{"code", name_of(error.code)}, {"message", error.message}}}});
+}
+
+std::string start_record(const Label& label) {
+  std::string start = fmt::format(R"({{"index":{},)", label.index);
+  if (!label.id.empty()) start += fmt::format(R"("id":{},)", label.id);
+  if (!label.column.empty()) start += fmt::format(R"("column":{},)", json_text(label.column));
+  if (!label.rows.empty() && !label.rows.front().empty()) {
+    start += fmt::format(R"("columns":{},)", json_text(cells_as_json(label.rows.front())));
+  }
+  return start;
+}
+
+Json cells_as_json(std::span<const Cell> cells) {
+  // The names are known to differ, so no key needs to be looked up.
+  Json::object_t object;
+  for (const Cell& cell : cells) object.emplace_back(cell.column, cell.text);
+  return object;
 }
 
 }  // namespace cli

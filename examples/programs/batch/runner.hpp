@@ -21,41 +21,50 @@ struct Job {
 };
 
 /// Runs jobs, writes their results in order, and reports the speed. After Ctrl-C it writes every
-/// finished result, and those before them as cancelled, so that the output has no gap.
+/// finished result. Unfinished ones before those are written as cancelled, so that there is no gap.
 class Runner {
  public:
+  using MakeJob = std::function<Job(const BatchLine&)>;
+
   Runner(std::span<gpt2::Engine> engines, bool json) : fleet_(engines), json_(json) {}
 
   void run(Job job);
 
   /// A line for which `make_job` or the engine fails is reported in its place, and the others run.
   /// Fails at the end if there was one.
-  void run(BatchFile& file, const std::function<Job(const Entry&)>& make_job);
+  void run(BatchFile& file, const MakeJob& make_job);
 
  private:
   using Clock = std::chrono::steady_clock;
   using Place = OrderedOutput::Place;
 
-  struct Running {
-    Label label;
-    Renderer render;
+  /// A job, from when it is read until its last event.
+  struct Task {
+    std::size_t number = 0;
+    Label label = {};
+    Job job = {};
+    std::size_t bytes = 0;  ///< About how much it holds, with its results.
     int samples = 1;
     int finished = 0;
     bool cut_reported = false;
   };
 
-  bool has_room() const;
-  void submit(const Entry& entry, const std::function<Job(const Entry&)>& make_job);
-  void submit(const Label& label, Job job);
+  void fill(BatchFile& file, const MakeJob& make_job);
+  void prepare(const Label& label, Job job, std::size_t input_bytes);
+  bool submit();
   void step();
   void handle(const gpt2::Event& event);
-  void report(const Label& label, int sample, gpt2::Error error);
+  void report(const Label& label, Place place, gpt2::Error error);
   void stop();
   std::string speed() const;
 
   Fleet fleet_;
   bool json_;
-  std::map<gpt2::RequestId, Running> running_;
+  std::size_t jobs_ = 0;      ///< Read so far, bad lines included.
+  std::optional<Task> next_;  ///< Read, but not yet submitted.
+  bool busy_ = false;         ///< It was refused, and no request has ended since.
+  std::map<gpt2::RequestId, Task> running_;
+  std::size_t running_bytes_ = 0;
   OrderedOutput output_;
   std::optional<Place> last_;  ///< After Ctrl-C, the last result to write.
 

@@ -2,135 +2,111 @@
 
 #include <utility>
 
-#include "files/utf8.hpp"
 #include "system/signals.hpp"
-#include "terminal/failure.hpp"
+#include "system/streams.hpp"
 
 namespace cli {
 
+TextFile::TextFile(const std::string& path, Reading reading)
+    : input_(path, reading),
+      most_bytes_(reading == Reading::whole ? most_text_bytes : most_line_bytes) {}
+
 std::optional<std::string> TextFile::read_line(std::chrono::milliseconds patience) {
-  std::size_t end = text_.find('\n', next_);
-  while (end == std::string::npos) {
+  for (;;) {
+    if (std::optional<std::string> line = find_line()) return line;
     if (input_.ended() || interrupted()) return {};
-    const std::string bytes = input_.read(patience);
-    if (bytes.empty() && !input_.ended()) return {};
-
-    text_.erase(0, std::exchange(next_, 0));
-    const std::size_t searched = text_.size();
-    undecoded_ += bytes;
-    decode();
-    if (input_.ended() && !text_.empty() && !text_.ends_with('\n')) text_ += '\n';
-    end = text_.find('\n', searched);
+    const std::string more = input_.read(patience);
+    if (more.empty() && !input_.ended()) return {};
+    bytes_.erase(0, start_);
+    searched_ -= std::exchange(start_, 0);
+    bytes_ += more;
   }
-  std::string line = text_.substr(next_, end - next_);
-  next_ = end + 1;
-  bytes_given_ += line.size() + 1;
-  ++line_number_;
+}
 
-  // On any line, since `cat` joins files with their marks.
+std::optional<double> TextFile::share_read() const {
+  const std::optional<double> share = input_.share_read();
+  if (!share || given_ == 0) return {};
+  const std::size_t held = bytes_.size() - start_;
+  return *share * static_cast<double>(given_) / static_cast<double>(given_ + held);
+}
+
+/// False while too few bytes have come to tell whether they are a byte-order mark.
+bool TextFile::read_mark() {
+  if (!input_.ended() && (bytes_.empty() || bytes_ == "\xFF" || bytes_ == "\xFE")) return false;
+  encoding_ = Encoding::utf8;
+  if (bytes_.starts_with("\xFF\xFE")) encoding_ = Encoding::utf16_little;
+  if (bytes_.starts_with("\xFE\xFF")) encoding_ = Encoding::utf16_big;
+  return true;
+}
+
+char16_t TextFile::unit_at(std::size_t offset) const {
+  const auto first = static_cast<unsigned char>(bytes_[offset]);
+  if (encoding_ == Encoding::utf8) return first;
+  const auto second = static_cast<unsigned char>(bytes_[offset + 1]);
+  return static_cast<char16_t>(encoding_ == Encoding::utf16_big ? first * 256 + second
+                                                                : second * 256 + first);
+}
+
+std::optional<std::string> TextFile::find_line() {
+  if (encoding_ == Encoding::unknown && !read_mark()) return {};
+  const std::size_t width = encoding_ == Encoding::utf8 ? 1 : 2;
+  for (const std::size_t size = bytes_.size(); searched_ + width <= size; searched_ += width) {
+    const char16_t unit = unit_at(searched_);
+    if (unit != '\n' && unit != '\r') continue;
+    const bool after_return = std::exchange(after_return_, unit == '\r');
+    if (unit == '\r' || !after_return || searched_ > start_ || skipped_ > 0) {
+      return take_line(searched_, searched_ + width);
+    }
+    start_ += width;
+  }
+  if (skipped_ > 0 || searched_ - start_ > most_bytes_) {
+    skipped_ += searched_ - std::exchange(start_, searched_);
+  }
+  // A device may never give a line end.
+  if (skipped_ > most_text_bytes) input_.stop();
+  if (input_.ended() && !ended()) return take_line(bytes_.size(), bytes_.size());
+  return {};
+}
+
+std::string TextFile::take_line(std::size_t end, std::size_t next) {
+  const std::size_t start = start_;
+  const std::size_t skipped = std::exchange(skipped_, 0);
+  start_ = searched_ = next;
+  given_ += skipped + next - start;
+  ++line_number_;
+  if (skipped + end - start > most_bytes_) {
+    throw LineTooLong(
+        {ErrorCode::invalid_input,
+         fmt::format("the line is longer than {}, the limit{}", size_text(most_bytes_),
+                     skipped > most_text_bytes ? ", and the input is not read further" : "")});
+  }
+
+  std::string line;
+  if (encoding_ == Encoding::utf8) {
+    line = bytes_.substr(start, end - start);
+  } else {
+    std::u16string units;
+    for (std::size_t at = start; at + 2 <= end; at += 2) units += unit_at(at);
+    // Half a character becomes a byte that `check_text` refuses.
+    line = utf8_of(units).value_or("\xFF") + ((end - start) % 2 == 1 ? "\xFF" : "");
+  }
+  // A mark may start any line, since `cat` joins files with their marks.
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (line.starts_with(byte_order_mark)) line.erase(0, byte_order_mark.size());
   return line;
 }
 
-std::optional<double> TextFile::share_read() const {
-  const std::optional<double> share = input_.share_read();
-  if (!share || bytes_given_ == 0) return {};
-  const std::size_t bytes_decoded = bytes_given_ + text_.size() - next_;
-  return *share * static_cast<double>(bytes_given_) / static_cast<double>(bytes_decoded);
-}
-
-void TextFile::detect_encoding() {
-  if (undecoded_.size() < 2) {
-    // A lone newline is someone pressing Enter, who waits for an answer.
-    if (input_.ended() || undecoded_ == "\n") encoding_ = Encoding::utf8;
-    return;
-  }
-  // Without a mark, UTF-16 shows by the zero byte in a Latin letter.
-  const bool first_zero = undecoded_[0] == 0;
-  const bool second_zero = undecoded_[1] == 0;
-  if (undecoded_.starts_with("\xFF\xFE") || (second_zero && !first_zero)) {
-    encoding_ = Encoding::utf16_little;
-  } else if (undecoded_.starts_with("\xFE\xFF") || (first_zero && !second_zero)) {
-    encoding_ = Encoding::utf16_big;
-  } else {
-    encoding_ = Encoding::utf8;
-  }
-}
-
-void TextFile::decode() {
-  if (encoding_ == Encoding::unknown) detect_encoding();
-  if (encoding_ == Encoding::unknown) return;
-  const std::string utf8 =
-      encoding_ == Encoding::utf8 ? std::exchange(undecoded_, {}) : take_utf16();
-  for (const char byte : utf8) {
-    if (byte != '\n' || !after_return_) text_ += byte == '\r' ? '\n' : byte;
-    after_return_ = byte == '\r';
-  }
-}
-
-/// Half a character comes out as bytes that are not UTF-8, which `check_text` refuses.
-std::string TextFile::take_utf16() {
-  const auto unit_at = [&](std::size_t offset) -> char32_t {
-    const unsigned first = static_cast<unsigned char>(undecoded_[offset]);
-    const unsigned second = static_cast<unsigned char>(undecoded_[offset + 1]);
-    return encoding_ == Encoding::utf16_big ? (first << 8U) | second : (second << 8U) | first;
-  };
-  std::string utf8;
-  std::size_t offset = 0;
-  for (; offset + 2 <= undecoded_.size(); offset += 2) {
-    char32_t code_point = unit_at(offset);
-    if ((code_point & 0xFC00U) == 0xD800) {
-      if (offset + 4 > undecoded_.size()) break;
-      if (const char32_t low = unit_at(offset + 2); (low & 0xFC00U) == 0xDC00) {
-        code_point = 0x10000 + ((code_point & 0x3FFU) << 10U) + (low & 0x3FFU);
-        offset += 2;
-      }
-    }
-    append_utf8(utf8, code_point);
-  }
-  undecoded_.erase(0, offset);
-  if (input_.ended() && !undecoded_.empty()) utf8 += '\xFF';
-  return utf8;
-}
-
-void check_text(std::string_view line) {
-  if (line.find('\0') != std::string_view::npos) {
-    fail(ErrorCode::invalid_input, "this is not text, as it has zero bytes; save it as UTF-8 text");
-  }
-  if (!is_utf8(line)) {
-    fail(ErrorCode::invalid_input,
-         "this is not UTF-8: the file is in a legacy code page, such as Windows-1252, or damaged; "
-         "save it as UTF-8");
-  }
-}
-
-void check_text(std::string_view line, std::string_view place) {
-  try {
-    check_text(line);
-  } catch (const Failure& failure) {
-    fail(failure.code(), place, ": ", failure.what());
-  }
-}
-
-std::string read_whole_text(const std::string& path) {
-  TextFile file(path);
+std::string read_text(const std::string& path) {
+  TextFile file(path, Reading::whole);
   std::string text;
   while (!file.ended()) {
     const std::optional<std::string> line = file.read_line(std::chrono::milliseconds(100));
     check_interrupt();
     if (!line) continue;
-    check_text(*line, concat(file.name(), ", line ", file.line_number()));
+    check_text(*line, fmt::format("{}, line {}", file.name(), file.line_number()));
     if (file.line_number() > 1) text += '\n';
     text += *line;
   }
-  return text;
-}
-
-std::string read_text(const std::string& path) {
-  std::string text = read_whole_text(path);
-  text.erase(0, text.find_first_not_of('\n'));
-  while (text.ends_with('\n')) text.pop_back();
   return text;
 }
 

@@ -1,71 +1,77 @@
 #include "files/utf8.hpp"
 
-#include <array>
-#include <bit>
-#include <iomanip>
-#include <optional>
+#include <utf8proc.h>
 
-#include "terminal/format.hpp"
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+#include "terminal/failure.hpp"
 
 namespace cli {
 namespace {
 
-/// The least code point that takes 2, 3 and 4 bytes.
-constexpr std::array<char32_t, 3> least = {0x80, 0x800, 0x10000};
+const utf8proc_uint8_t* utf8_bytes(std::string_view text) {
+  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
 
-/// Takes the first character off `text`, or one byte where that starts none.
-std::optional<char32_t> take_character(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  text.remove_prefix(1);
-  if (lead < 0x80) return lead;
-
-  const auto more = static_cast<std::size_t>(std::countl_one(lead) - 1);
-  if (more < 1 || more > 3 || more > text.size()) return {};
-  char32_t code_point = lead & (0x3FU >> more);
-  for (const char next : text.substr(0, more)) {
-    const auto byte = static_cast<unsigned char>(next);
-    if ((byte & 0xC0U) != 0x80) return {};
-    code_point = (code_point << 6U) | (byte & 0x3FU);
-  }
-  const bool surrogate = code_point >= 0xD800 && code_point < 0xE000;
-  if (code_point < least.at(more - 1) || code_point > 0x10FFFF || surrogate) return {};
-  text.remove_prefix(more);
+/// Takes the first character off `text`. Where none starts, it takes one byte and returns -1.
+utf8proc_int32_t take_character(std::string_view& text) {
+  utf8proc_int32_t code_point = -1;
+  const utf8proc_ssize_t size = utf8proc_iterate(utf8_bytes(text), std::ssize(text), &code_point);
+  text.remove_prefix(size > 0 ? static_cast<std::size_t>(size) : 1);
   return code_point;
 }
 
-bool is_control(char32_t code_point) {
-  if (code_point == '\n' || code_point == '\t') return false;
-  return code_point < 0x20 || (code_point >= 0x7F && code_point < 0xA0);
+const char* why_not_text(std::string_view text) {
+  // Unmarked UTF-16 in Cyrillic, Greek or Arabic is valid UTF-8, but half of it is control bytes.
+  const auto controls = std::count_if(text.begin(), text.end(), [](unsigned char byte) {
+    return byte < '\t' || (byte > '\r' && byte < ' ');
+  });
+  if (text.find('\0') != std::string_view::npos ||
+      (controls > 1 && 5 * controls >= 2 * std::ssize(text))) {
+    return "it is binary, or UTF-16 without a byte-order mark";
+  }
+  while (!text.empty()) {
+    if (take_character(text) >= 0) continue;
+    return "it is in a legacy code page such as Windows-1252, in UTF-16 without a byte-order mark, "
+           "or damaged";
+  }
+  return nullptr;
 }
 
 }  // namespace
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    if (!take_character(text)) return false;
+void check_text(std::string_view text, std::string_view place) {
+  if (const char* reason = why_not_text(text)) {
+    fail(ErrorCode::invalid_input, "{}{}this is not UTF-8 text: {}; save it as UTF-8", place,
+         place.empty() ? "" : ": ", reason);
   }
-  return true;
-}
-
-void append_utf8(std::string& text, char32_t code_point) {
-  unsigned more = 0;
-  while (more < least.size() && code_point >= least.at(more)) ++more;
-  const unsigned lead = more == 0 ? 0 : 0xFF80U >> more;
-  text += static_cast<char>(lead | (code_point >> (6 * more)));
-  while (more-- > 0) text += static_cast<char>(0x80U | ((code_point >> (6 * more)) & 0x3FU));
 }
 
 std::string printable(std::string_view text) {
   std::string shown;
   while (!text.empty()) {
-    const char32_t code_point = take_character(text).value_or(0xFFFD);
-    if (is_control(code_point)) {
-      shown += concat("\\u", std::hex, std::setfill('0'), std::setw(4), unsigned{code_point});
+    const char* start = text.data();
+    const utf8proc_int32_t code_point = take_character(text);
+    if (code_point < 0) {
+      shown += "\xEF\xBF\xBD";
+    } else if (utf8proc_category(code_point) == UTF8PROC_CATEGORY_CC && code_point != '\n' &&
+               code_point != '\t') {
+      shown += fmt::format("\\u{:04x}", code_point);
     } else {
-      append_utf8(shown, code_point);
+      shown.append(start, text.data());
     }
   }
   return shown;
+}
+
+std::string case_folded(std::string_view text) {
+  utf8proc_uint8_t* folded = nullptr;
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_CASEFOLD | UTF8PROC_DECOMPOSE);
+  const utf8proc_ssize_t size = utf8proc_map(utf8_bytes(text), std::ssize(text), &folded, options);
+  const std::unique_ptr<void, void (*)(void*)> owner(folded, std::free);
+  return size < 0 ? std::string(text) : std::string(folded, folded + size);
 }
 
 }  // namespace cli

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "files/draft_file.hpp"
+#include "files/output_file.hpp"
 #include "files/text_file.hpp"
 #include "system/path.hpp"
 #include "terminal/failure.hpp"
@@ -35,7 +35,7 @@ StoryFile::StoryFile(const std::optional<std::string>& path) : path_(path_of(pat
   }
   if (path_.empty() || !fs::exists(place_to_write(path_))) return;
   bytes_ = bytes_of(path_);
-  text_ = read_whole_text(path_.string());
+  text_ = read_text(path_.string());
 }
 
 void StoryFile::save(const std::string& text) {

@@ -9,6 +9,8 @@
 #include <optional>
 #include <string>
 
+#include "system/streams.hpp"
+
 namespace cli {
 
 /// A file, a pipe or, for "-", standard input. Failures are thrown as `std::system_error`.
@@ -19,6 +21,8 @@ class Reader {
 
   /// 0 for a pipe.
   virtual std::uint64_t size() const = 0;
+  /// Whether this is an ordinary file, and the stream is redirected to it.
+  virtual bool is_file_of(Stream stream) const = 0;
   /// Some more bytes: none if none come within `patience`, and nothing at the end.
   virtual std::optional<std::string> read(std::chrono::milliseconds patience) = 0;
 };

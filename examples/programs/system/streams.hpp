@@ -2,11 +2,16 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <string>
 #include <string_view>
 
 namespace cli {
 
 enum class Stream { input, output, error };
+
+/// Makes sure that no file takes the place of a stream that is closed. Using that stream fails.
+void reserve_streams() noexcept;
 
 bool is_terminal(Stream stream);
 /// Whether it is a terminal that obeys escape sequences.
@@ -18,5 +23,8 @@ std::size_t terminal_columns();
 /// other failure with an error. A failure on stderr has nowhere to be reported.
 void write_stdout(std::string_view bytes);
 void write_stderr(std::string_view bytes) noexcept;
+
+/// Converts UTF-16 with the system's own call. Nothing if it holds half a character.
+std::optional<std::string> utf8_of(std::u16string_view text);
 
 }  // namespace cli

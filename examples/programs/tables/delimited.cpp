@@ -1,7 +1,9 @@
 #include "tables/delimited.hpp"
 
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <utility>
 
 #include "files/utf8.hpp"
 #include "terminal/format.hpp"
@@ -32,34 +34,69 @@ std::string without_padding(std::string_view cell) {
   return std::string(cell);
 }
 
-/// Takes a quoted cell off `text`, up to its delimiter. Many programs write cells as they are, so
-/// one that goes on after its second quote, as speech does, is left to be read as plain.
-std::optional<std::string> take_quoted(std::string_view& text, char delimiter, Row& row) {
-  const std::size_t open = text.find_first_not_of(' ');
-  if (text[open] != '"') return {};
-  std::size_t close = text.find('"', open + 1);
-  while (close != nowhere && text[close + 1] == '"') close = text.find('"', close + 2);
-  if (close == nowhere) {
-    row.open_quote = row.may_go_on = true;
-    return {};
+/// A row, as it reads with one way of writing a quote inside a quoted cell.
+class RowReader {
+ public:
+  /// `inner_quote` is two quotes, or a backslash and a quote.
+  RowReader(std::string_view text, char delimiter, std::span<const std::size_t> word_places,
+            std::string_view inner_quote)
+      : rest_(text), delimiter_(delimiter), inner_quote_(inner_quote) {
+    for (bool ended = false; !ended; rest_.remove_prefix(1)) {
+      const bool word = std::count(word_places.begin(), word_places.end(), row.cells.size()) > 0;
+      const std::optional<std::string> quoted = take_quoted(word);
+      row.cells.push_back(without_padding(quoted ? *quoted : take_plain()));
+      ended = rest_.front() == '\n';
+    }
+    row.size = text.size() - rest_.size();
   }
-  const std::string_view inside = text.substr(open + 1, close - open - 1);
-  const std::size_t end = text.find_first_not_of(' ', close + 1);
-  if (text[end] != delimiter && text[end] != '\n') {
-    if (inside.find('\n') != nowhere) row.open_quote = true;
-    return {};
+
+  Row row;
+  int stray_quotes = 0;  ///< Cells that hold a quote and are not quoted properly.
+  bool has_inner_quote = false;
+
+ private:
+  std::size_t find_close(std::string_view text, std::size_t open) {
+    for (std::size_t at = text.find('"', open + 1); at != nowhere; at = text.find('"', at + 1)) {
+      if (text.substr(inner_quote_[0] == '"' ? at : at - 1, 2) != inner_quote_) return at;
+      if (inner_quote_[0] == '"') ++at;
+      has_inner_quote = true;
+    }
+    return nowhere;
   }
-  text.remove_prefix(end);
-  return replaced(inside, "\"\"", "\"");
-}
 
-std::string take_plain(std::string_view& text, char delimiter) {
-  const std::string_view cell = text.substr(0, text.find_first_of(std::string{delimiter, '\n'}));
-  text.remove_prefix(cell.size());
-  return std::string(cell);
-}
+  /// Many programs write cells without quoting them. So a cell that goes on after its second
+  /// quote, as speech does, is left to be read as plain.
+  std::optional<std::string> take_quoted(bool word) {
+    const std::size_t open = rest_.find_first_not_of(' ');
+    if (rest_[open] != '"') return {};
+    const std::size_t close = find_close(word ? rest_.substr(0, rest_.find('\n')) : rest_, open);
+    if (close == nowhere) {
+      if (!word) row.open_quote = row.may_go_on = true;
+      return {};
+    }
+    const std::string_view inside = rest_.substr(open + 1, close - open - 1);
+    const std::size_t end = rest_.find_first_not_of(' ', close + 1);
+    if (rest_[end] != delimiter_ && rest_[end] != '\n') {
+      if (inside.find('\n') != nowhere) row.open_quote = true;
+      return {};
+    }
+    rest_.remove_prefix(end);
+    return replaced(inside, inner_quote_, "\"");
+  }
 
-/// A signed number and a lone sign are harmless, and must stay what they are.
+  std::string take_plain() {
+    std::string cell(rest_.substr(0, rest_.find_first_of(std::string{delimiter_, '\n'})));
+    rest_.remove_prefix(cell.size());
+    if (cell.find('"') != nowhere) ++stray_quotes;
+    return cell;
+  }
+
+  std::string_view rest_;
+  char delimiter_;
+  std::string_view inner_quote_;
+};
+
+/// A signed number or a lone sign is not a formula, and must not be changed.
 bool looks_like_formula(std::string_view text) {
   text = trimmed(text);
   if (text.size() < 2 || text.find_first_of("=+-@") != 0) return false;
@@ -72,15 +109,17 @@ bool looks_like_formula(std::string_view text) {
 
 }  // namespace
 
-Row first_row(std::string_view text, char delimiter) {
-  Row row;
-  std::string_view rest = text;
-  for (bool ended = false; !ended; rest.remove_prefix(1)) {
-    const std::optional<std::string> quoted = take_quoted(rest, delimiter, row);
-    row.cells.push_back(without_padding(quoted ? *quoted : take_plain(rest, delimiter)));
-    ended = rest.front() == '\n';
-  }
-  row.size = text.size() - rest.size();
+Row first_row(std::string_view text, char delimiter, std::span<const std::size_t> word_places) {
+  // Spreadsheets double a quote inside a cell, and R's `write.table` puts a backslash before it.
+  // A backslash may also end a cell, so the row takes the reading that leaves fewer quotes astray.
+  RowReader doubled(text, delimiter, word_places, R"("")");
+  if (doubled.stray_quotes == 0) return std::move(doubled.row);
+  RowReader escaped(text, delimiter, word_places, R"(\")");
+  if (!escaped.has_inner_quote) return std::move(doubled.row);
+  const bool better = escaped.stray_quotes < doubled.stray_quotes && !escaped.row.open_quote;
+  const bool may_go_on = doubled.row.may_go_on || escaped.row.may_go_on;
+  Row row = std::move(better ? escaped.row : doubled.row);
+  row.may_go_on = may_go_on;
   return row;
 }
 
@@ -91,12 +130,13 @@ std::string tsv_cell(std::string_view text) {
   return '"' + replaced(cell, "\"", "\"\"") + '"';
 }
 
-std::string unique_name(const std::string& name, std::span<const std::string> taken) {
-  std::string unique = name;
-  for (int number = 2; std::find(taken.begin(), taken.end(), unique) != taken.end(); ++number) {
-    unique = concat(name, '_', number);
+void number_repeats(std::vector<std::string>& names) {
+  std::map<std::string, int> uses;
+  for (std::string& name : names) {
+    const std::string stem = name;
+    while (uses.contains(name)) name = fmt::format("{}_{}", stem, ++uses[stem]);
+    uses[name] = 1;
   }
-  return unique;
 }
 
 }  // namespace cli

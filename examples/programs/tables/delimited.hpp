@@ -1,4 +1,4 @@
-// Cells between delimiters, as spreadsheets write and read them.
+// Cells between delimiters, as spreadsheets and R write and read them.
 #pragma once
 
 #include <span>
@@ -14,18 +14,19 @@ inline constexpr char no_delimiter = '\n';
 struct Row {
   std::vector<std::string> cells;  ///< Without their quotes and the spaces around them.
   std::size_t size = 0;            ///< In bytes, with its line ends.
-  bool open_quote = false;         ///< A quoted cell has no proper end, and was read as plain.
-  bool may_go_on = false;          ///< That end may be in text that is still to come.
+  bool open_quote = false;  ///< A cell's quote is not closed properly, so it was read as plain.
+  bool may_go_on = false;   ///< The closing quote may be in text that is still to come.
 };
 
-/// The first row of `text`, which ends in a newline.
-Row first_row(std::string_view text, char delimiter);
+/// The first row of `text`, which ends in a newline. The cells at `word_places` hold single words,
+/// which often start with a quote that a later row closes. Such a cell never spans lines.
+Row first_row(std::string_view text, char delimiter, std::span<const std::size_t> word_places = {});
 
 /// The text as one cell of a tab-separated line, with nothing in it that a terminal or a
 /// spreadsheet would obey.
 std::string tsv_cell(std::string_view text);
 
-/// `name`, with a number added if it is `taken`.
-std::string unique_name(const std::string& name, std::span<const std::string> taken);
+/// Adds a number to each name that an earlier one has taken.
+void number_repeats(std::vector<std::string>& names);
 
 }  // namespace cli

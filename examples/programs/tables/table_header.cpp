@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "files/utf8.hpp"
 #include "tables/delimited.hpp"
 #include "terminal/format.hpp"
 
@@ -16,7 +17,7 @@ std::ptrdiff_t named(const TableHeader& row) {
   return std::ssize(row.names) - std::count(row.names.begin(), row.names.end(), "");
 }
 
-/// The rows that are not empty, as each possible delimiter parts them.
+/// The rows that are not empty, as each possible delimiter splits them.
 std::vector<Rows> readings_of(std::string_view head) {
   std::string delimiters = {no_delimiter, '\t', ',', ';', '|'};
   std::size_t first = 0;
@@ -44,23 +45,34 @@ std::ptrdiff_t alike_below(Rows::const_iterator row, const Rows& rows) {
   });
 }
 
-/// How well a row would do as the header. Under the right delimiter, the rows below are as wide.
-auto merit(Rows::const_iterator row, const Rows& rows) {
-  const auto delimiters = std::ssize(row->names) - 1;
-  return std::tuple(alike_below(row, rows) * delimiters, -static_cast<std::ptrdiff_t>(row->start),
-                    delimiters);
+/// Whether each row below starts with a row name, for which R's header has no cell.
+bool has_row_names(Rows::const_iterator row, const Rows& rows, std::string_view head) {
+  // A number alone is not enough, since a text may start with "1,000".
+  int number = 0;
+  return row + 1 != rows.end() && std::all_of(row + 1, rows.end(), [&](const TableHeader& other) {
+           const bool numbered = other.names[0] == std::to_string(++number) && rows.end() - row > 2;
+           const bool labelled = numbered || other.delimiter == '\t' || head[other.start] == '"';
+           return labelled && other.names.size() == row->names.size() + 1;
+         });
 }
 
-/// Of the rows that `pick` takes from each reading.
+/// How well a row would do as the header. Under the right delimiter, the rows below are as wide.
+auto merit(Rows::const_iterator row, const Rows& rows, std::string_view head) {
+  const auto delimiters = std::ssize(row->names) - 1;
+  return std::tuple(alike_below(row, rows) * delimiters, -static_cast<std::ptrdiff_t>(row->start),
+                    delimiters, has_row_names(row, rows, head));
+}
+
+/// The best of the rows that `pick` takes, one from each reading.
 template <class Pick>
 std::optional<TableHeader> best_header(std::string_view head, Pick pick) {
   std::optional<TableHeader> best;
-  decltype(merit({}, {})) best_merit;
+  decltype(merit({}, {}, {})) best_merit;
   for (const Rows& rows : readings_of(head)) {
     const auto row = pick(rows);
-    if (row == rows.end() || (best && merit(row, rows) <= best_merit)) continue;
+    if (row == rows.end() || (best && merit(row, rows, head) <= best_merit)) continue;
     best = *row;
-    best_merit = merit(row, rows);
+    best_merit = merit(row, rows, head);
   }
   return best;
 }
@@ -79,18 +91,21 @@ std::optional<TableHeader> find_header(std::string_view head, const std::string&
   });
 }
 
-std::string list_columns(std::string_view head) {
+std::vector<std::string> likeliest_names(std::string_view head) {
   const std::optional<TableHeader> likeliest = best_header(head, [](const Rows& rows) {
     for (auto row = rows.begin(); row != rows.end(); ++row) {
-      // A single column has marks that look like delimiters, but not in most of its rows.
+      // The texts of a single column hold commas too, but most rows do not hold equally many.
       if (named(*row) > 1 && 2 * (alike_below(row, rows) + 1) > std::ssize(rows)) return row;
     }
     return rows.begin();
   });
-  if (!likeliest) return {};
+  return likeliest ? likeliest->names : std::vector<std::string>();
+}
+
+std::string list_names(std::span<const std::string> names) {
   std::string list;
-  for (const std::string& name : likeliest->names) {
-    if (!name.empty()) list += concat(list.empty() ? "\"" : ", \"", name, '"');
+  for (const std::string& name : names) {
+    if (!name.empty()) list += fmt::format("{}\"{}\"", list.empty() ? "" : ", ", name);
   }
   return list;
 }
@@ -99,10 +114,11 @@ std::vector<std::size_t> places_of(const std::string& column,
                                    const std::vector<std::string>& names) {
   std::vector<std::size_t> exact;
   std::vector<std::size_t> loose;
+  const std::string folded = case_folded(trimmed(column));
   for (std::size_t place = 0; place < names.size(); ++place) {
     if (names[place].empty()) continue;
     if (names[place] == column) exact.push_back(place);
-    if (lower_case(names[place]) == lower_case(trimmed(column))) loose.push_back(place);
+    if (case_folded(names[place]) == folded) loose.push_back(place);
   }
   return exact.empty() ? loose : exact;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,8 +19,10 @@ struct TableHeader {
 /// `head` is a file's first lines. Titles may stand above the header.
 std::optional<TableHeader> find_header(std::string_view head, const std::string& column);
 
-/// The likeliest header's names, for a message.
-std::string list_columns(std::string_view head);
+/// The names in the row that is likeliest to be the header.
+std::vector<std::string> likeliest_names(std::string_view head);
+/// The names in quotes, for a message.
+std::string list_names(std::span<const std::string> names);
 
 /// The places of the names that equal `column` or, failing that, differ only in case.
 std::vector<std::size_t> places_of(const std::string& column,

@@ -4,6 +4,7 @@
 
 #include "system/process.hpp"
 #include "system/signals.hpp"
+#include "system/streams.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
 
@@ -44,6 +45,7 @@ int report(ErrorCode code, const char* message) {
 }  // namespace
 
 int run_program(int argc, const char* const* argv, void (*body)(Arguments)) noexcept {
+  reserve_streams();
   catch_signals();
   try {
     if (!keeps_any_name()) {

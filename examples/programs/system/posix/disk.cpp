@@ -31,6 +31,14 @@ class File final : public Reader, public Lockable {
     return S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0;
   }
 
+  bool is_file_of(Stream stream) const override {
+    struct stat ours {};
+    struct stat theirs {};
+    return fstat(descriptor_, &ours) == 0 && S_ISREG(ours.st_mode) &&
+           fstat(int(stream), &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+           ours.st_ino == theirs.st_ino;
+  }
+
   std::optional<std::string> read(std::chrono::milliseconds patience) override {
     pollfd input{.fd = descriptor_, .events = POLLIN, .revents = 0};
     if (poll(&input, 1, static_cast<int>(patience.count())) <= 0) return "";

@@ -1,13 +1,19 @@
 #include "system/streams.hpp"
 
+#include <fcntl.h>
+#include <iconv.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <climits>
+#include <cstdint>
 #include <cstdio>
+#include <memory>
+#include <type_traits>
 
 #include "system/environment.hpp"
 #include "system/signals.hpp"
@@ -22,6 +28,14 @@ bool wait_for_room(int milliseconds) {
 }
 
 }  // namespace
+
+void reserve_streams() noexcept {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // `open` takes the lowest free descriptor. It is opened the wrong way, so that use fails.
+    if (fcntl(descriptor, F_GETFD) >= 0) continue;
+    open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
 
 bool is_terminal(Stream stream) {
   static_assert(int(Stream::output) == STDOUT_FILENO && int(Stream::error) == STDERR_FILENO);
@@ -59,6 +73,25 @@ void write_stdout(std::string_view bytes) {
 
 void write_stderr(std::string_view bytes) noexcept {
   static_cast<void>(std::fwrite(bytes.data(), 1, bytes.size(), stderr));
+}
+
+std::optional<std::string> utf8_of(std::u16string_view text) {
+  static_assert(std::endian::native == std::endian::little);
+  iconv_t opened = iconv_open("UTF-8", "UTF-16LE");
+  if (reinterpret_cast<std::intptr_t>(opened) == -1) {
+    fail(ErrorCode::invalid_input,
+         "this system's iconv cannot read UTF-16; save the file as UTF-8");
+  }
+  const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> owner(opened,
+                                                                                iconv_close);
+  std::string utf8(3 * text.size(), '\0');
+  char* from = reinterpret_cast<char*>(const_cast<char16_t*>(text.data()));
+  char* to = utf8.data();
+  std::size_t bytes_left = 2 * text.size();
+  std::size_t room = utf8.size();
+  if (iconv(opened, &from, &bytes_left, &to, &room) == static_cast<std::size_t>(-1)) return {};
+  utf8.resize(utf8.size() - room);
+  return utf8;
 }
 
 }  // namespace cli

@@ -73,6 +73,17 @@ class File final : public Reader, public Lockable {
     return static_cast<std::uint64_t>(bytes.QuadPart);
   }
 
+  bool is_file_of(Stream stream) const override {
+    HANDLE other = GetStdHandle(stream == Stream::output ? STD_OUTPUT_HANDLE : STD_ERROR_HANDLE);
+    BY_HANDLE_FILE_INFORMATION ours{}, theirs{};
+    return on_disk() && GetFileType(other) == FILE_TYPE_DISK &&
+           GetFileInformationByHandle(handle_.get(), &ours) != 0 &&
+           GetFileInformationByHandle(other, &theirs) != 0 &&
+           ours.dwVolumeSerialNumber == theirs.dwVolumeSerialNumber &&
+           ours.nFileIndexHigh == theirs.nFileIndexHigh &&
+           ours.nFileIndexLow == theirs.nFileIndexLow;
+  }
+
   std::optional<std::string> read(std::chrono::milliseconds patience) override {
     if (on_disk()) return read_some_(handle_.get());
     // Windows cannot wait for a pipe or a typed line with a time limit, so a thread waits without.

@@ -41,6 +41,9 @@ bool write_to(Stream stream, std::string_view bytes) noexcept {
 
 }  // namespace
 
+// Windows never gives a missing stream's place to a file that is opened later.
+void reserve_streams() noexcept {}
+
 bool is_terminal(Stream stream) {
   DWORD mode = 0;
   return GetConsoleMode(handle_of(stream), &mode) != 0;
@@ -70,5 +73,14 @@ void write_stdout(std::string_view bytes) {
 }
 
 void write_stderr(std::string_view bytes) noexcept { write_to(Stream::error, bytes); }
+
+std::optional<std::string> utf8_of(std::u16string_view text) {
+  std::string utf8(3 * text.size(), '\0');
+  utf8.resize(WideCharToMultiByte(CP_UTF8, WC_ERR_INVALID_CHARS,
+                                  reinterpret_cast<const wchar_t*>(text.data()), int(text.size()),
+                                  utf8.data(), int(utf8.size()), nullptr, nullptr));
+  if (utf8.empty() && !text.empty()) return {};
+  return utf8;
+}
 
 }  // namespace cli
