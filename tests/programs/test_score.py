@@ -176,6 +176,7 @@ class Score(ProgramTest):
             ("a.txt", good + b"stray words\n", 1),
             ("a.jsonl", b"stray words\n" + good, 0),
             ("a.txt", b"{'text': 'Python'}\n" + good, 0),
+            ("a.txt", b'[{"text": "array"}]\n' + good, 0),
             ("a.txt", good + json_lines([{"sentence": TEXT}]), 1),
         ):
             path = self.write(name, content)

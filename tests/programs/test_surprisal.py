@@ -64,11 +64,16 @@ class Surprisal(ProgramTest):
         self.assertEqual(record["logprobs"][CONTEXT : CONTEXT + 30], second_window[-30:])
 
     def test_what_changes_a_score_unseen_gets_a_warning(self) -> None:
-        lines = json_lines({"text": t} for t in ("café ©", "a\xa0b", "cafe\u0301", ""))
+        lines = json_lines({"text": t} for t in ("café ©", "a\xa0b", "cafe\u0301", "", "a "))
         warnings = re.findall(
             "warning: (.*)", self.call("score", "--input", "-", stdin=lines).stderr
         )
-        causes = ("line 2: .*no-break space at byte 1", "line 3: .*accent", "line 4: .*empty")
+        causes = (
+            "line 2: .*no-break space at byte 1",
+            "line 3: .*accent",
+            "line 4: .*empty",
+            "line 5: .*ends in a space",
+        )
         for warning, cause in zip(warnings, causes, strict=True):
             self.assertRegex(warning, cause)
 

@@ -152,7 +152,9 @@ std::optional<BatchLine> BatchFile::read_stimulus(std::chrono::milliseconds pati
 
 void BatchFile::parse(const std::string& text, BatchLine& line) {
   const bool object = starts_like_object(text);
-  if (object && line.label.index == 0) lines_ = Lines::json;
+  // A JSON array of objects is a mistake too.
+  const bool array = text.starts_with('[') && starts_like_object(text.substr(1));
+  if ((object || array) && line.label.index == 0) lines_ = Lines::json;
   check_text(text);
   if (object) {
     check_json(text);

@@ -43,6 +43,9 @@ void warn_of_lookalikes(std::string_view text, std::size_t start) {
 
 void warn_of_text(const gpt2::ScoreRequest& request) {
   if (request.text.empty() && request.tokens.empty()) say_once(Level::warning, "the text is empty");
+  if (request.text.ends_with(' ')) {
+    say_once(Level::warning, "the text ends in a space, which is scored as a token of its own");
+  }
   warn_of_lookalikes(request.context, 0);
   warn_of_lookalikes(request.text, request.context.size());
 }
