@@ -1,4 +1,4 @@
-"""Records transformers' logits, in float64, for the tiny models of reference_test.cpp.
+"""Records transformers' results, in float64, for the tiny models of reference_test.cpp.
 
 Run it after a change to write_model, with torch and transformers installed:
 
@@ -6,6 +6,7 @@ Run it after a change to write_model, with torch and transformers installed:
 """
 
 import argparse
+import math
 import subprocess
 import tempfile
 from pathlib import Path
@@ -27,19 +28,25 @@ MAKE_MODEL_FLAGS = {
         --config scale_attn_by_inverse_layer_idx=true
     """,
     "relu": '--config activation_function="relu" --dtype bf16',
+    "hidden": "--layers 3",
 }
 
 
-def record(folder: str) -> str:
+def record(folder: str, hidden: bool) -> str:
+    """A line for each token: its logits or, with `hidden`, its entropy and its hidden states."""
     model = GPT2LMHeadModel.from_pretrained(
         folder, dtype=torch.float64, attn_implementation="eager"
     )
     tokens = [(299 + 97 * position) % model.config.vocab_size for position in range(POSITIONS)]
     with torch.inference_mode():
-        rows = model(torch.tensor([tokens])).logits[0, :, ::STRIDE].tolist()
+        output = model(torch.tensor([tokens]), output_hidden_states=True)
+    rows = output.logits[0, :, ::STRIDE]
+    if hidden:
+        bits = torch.special.entr(output.logits[0].softmax(-1)).sum(-1, keepdim=True) / math.log(2)
+        rows = torch.cat([bits, *(layer[0, :, ::STRIDE] for layer in output.hidden_states)], dim=1)
     return "".join(
-        f"{token} {' '.join(f'{logit:.6f}' for logit in row)}\n"
-        for token, row in zip(tokens, rows, strict=True)
+        f"{token} {' '.join(f'{value:.6f}' for value in row)}\n"
+        for token, row in zip(tokens, rows.tolist(), strict=True)
     )
 
 
@@ -52,7 +59,7 @@ def main() -> None:
     for name, flags in MAKE_MODEL_FLAGS.items():
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([make_model, folder, *flags.split()], check=True)
-            (FIXTURES / f"{name}.txt").write_text(record(folder))
+            (FIXTURES / f"{name}.txt").write_text(record(folder, hidden=name == "hidden"))
 
 
 if __name__ == "__main__":

@@ -16,14 +16,20 @@ std::string in_layer(int layer, const char* name) {
 Reference::Reference(const std::filesystem::path& folder)
     : config_(reference::read_config(folder)), tensors_(reference::read_tensors(folder)) {}
 
-std::vector<std::vector<float>> Reference::logits(const std::vector<int>& tokens) const {
+std::vector<Values> Reference::hidden_states(const std::vector<int>& tokens) const {
+  std::vector<Values> states;
   Values x = embed(tokens);
   for (int layer = 0; layer < config_.layers; ++layer) {
+    states.push_back(x);
     x = reference::add(x, attention(layer_norm(x, in_layer(layer, "ln_1")), layer));
     x = reference::add(x, feed_forward(layer_norm(x, in_layer(layer, "ln_2")), layer));
   }
-  x = head(layer_norm(x, "ln_f"));
+  states.push_back(layer_norm(x, "ln_f"));
+  return states;
+}
 
+std::vector<std::vector<float>> Reference::logits(const std::vector<int>& tokens) const {
+  const Values x = head(hidden_states(tokens).back());
   std::vector<std::vector<float>> rows(tokens.size());
   for (std::size_t i = 0; i < x.size(); ++i) {
     rows[i * tokens.size() / x.size()].push_back(static_cast<float>(x[i]));
@@ -75,6 +81,17 @@ Values Reference::layer_norm(const Values& x, const std::string& name) const {
 
 Values Reference::linear(const Values& x, const std::string& name) const {
   return reference::linear(x, tensors_.at(name + ".weight"), tensors_.at(name + ".bias"));
+}
+
+double entropy_of(const std::vector<float>& logits) {
+  double total = 0;
+  for (const double logit : logits) total += std::exp(logit);
+  double bits = 0;
+  for (const double logit : logits) {
+    const double probability = std::exp(logit) / total;
+    bits -= probability * std::log2(probability);
+  }
+  return bits;
 }
 
 }  // namespace gpt2::test

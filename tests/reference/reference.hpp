@@ -16,6 +16,9 @@ class Reference {
 
   /// For each token, the logits of the one that follows it.
   std::vector<std::vector<float>> logits(const std::vector<int>& tokens) const;
+  /// As transformers gives them: the embedding, then each layer's output, the last after the final
+  /// norm. Each is [tokens x width].
+  std::vector<reference::Values> hidden_states(const std::vector<int>& tokens) const;
 
  private:
   using Values = reference::Values;
@@ -31,5 +34,8 @@ class Reference {
   reference::Config config_;
   reference::Tensors tensors_;
 };
+
+/// In bits, of the distribution that the logits give.
+double entropy_of(const std::vector<float>& logits);
 
 }  // namespace gpt2::test

@@ -58,5 +58,29 @@ TEST_CASE("the reference model runs ReLU and reads bfloat16 as transformers does
       "relu", {.config = {{"activation_function", R"("relu")"}}, .stored_as = StoredAs::bf16});
 }
 
+TEST_CASE("the reference model gives transformers' entropies and hidden states") {
+  constexpr int positions = 21;
+  constexpr int stride = 13;
+  const TinyModel model{.layers = 3};
+  const TempDir folder;
+  write_model(folder.path(), model);
+  const Reference reference(folder.path());
+
+  std::ifstream file(GPT2_SOURCE_DIR "/tests/reference/fixtures/hidden.txt");
+  const auto check_next = [&](double value) {
+    double expected = 0;
+    REQUIRE((file >> expected).good());
+    REQUIRE_THAT(value, Catch::Matchers::WithinAbs(expected, 4e-6));
+  };
+  std::vector<int> tokens;
+  for (int position = 0; position < positions; ++position) {
+    file >> tokens.emplace_back();
+    check_next(entropy_of(reference.logits(tokens).back()));
+    for (const auto& states : reference.hidden_states(tokens)) {
+      for (int i = 0; i < model.width; i += stride) check_next(states[position * model.width + i]);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace gpt2::test
