@@ -95,6 +95,15 @@ if(GPT2_BUILD_PROGRAMS)
     find_package(CURL REQUIRED)
     find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   endif()
+  # A Windows console edits lines itself. macOS comes with libedit.
+  if(NOT WIN32)
+    find_path(LIBEDIT_INCLUDE_DIR histedit.h REQUIRED)
+    find_library(LIBEDIT_LIBRARY edit REQUIRED)
+    add_library(gpt2_libedit UNKNOWN IMPORTED)
+    set_target_properties(gpt2_libedit PROPERTIES
+      IMPORTED_LOCATION "${LIBEDIT_LIBRARY}"
+      INTERFACE_INCLUDE_DIRECTORIES "${LIBEDIT_INCLUDE_DIR}")
+  endif()
   find_package(CLI11 2.1 QUIET)
   if(NOT TARGET CLI11::CLI11)
     gpt2_fetch(cli11 https://github.com/CLIUtils/CLI11.git v2.4.2)

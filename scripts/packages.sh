@@ -14,6 +14,7 @@ programs  <nlohmann/json.hpp>                              nlohmann-json3-dev   
 programs  <utf8proc.h>                                     libutf8proc-dev       utf8proc
 programs  <sentencepiece_processor.h>                      libsentencepiece-dev  sentencepiece
 programs  <CLI/CLI.hpp>                                    libcli11-dev          cli11
+programs  <histedit.h>                                     libedit-dev           -
 programs  <curl/curl.h>                                    libcurl4-openssl-dev  -
 programs  <openssl/evp.h>                                  libssl-dev            openssl
 programs  certificates                                     ca-certificates       -

@@ -12,13 +12,13 @@ add_library(gpt2_cli STATIC
   files/text_file.cpp
   files/utf8.cpp
   flags/command_line.cpp
-  flags/memory_size.cpp
   flags/model_flags.cpp
   flags/request_settings.cpp
   flags/setting.cpp
-  hub/cache.cpp
   hub/find_model.cpp
+  hub/model_files.cpp
   hub/models_dir.cpp
+  hub/settings.cpp
   system/${GPT2_SYSTEM}/disk.cpp
   system/${GPT2_SYSTEM}/process.cpp
   system/${GPT2_SYSTEM}/streams.cpp
@@ -43,8 +43,7 @@ if(NOT WIN32)
   target_link_libraries(gpt2_cli PRIVATE Iconv::Iconv)
 endif()
 if(GPT2_DOWNLOADS)
-  target_sources(gpt2_cli PRIVATE hub/checksum.cpp hub/download.cpp
-    hub/file_lock.cpp hub/http.cpp hub/repository.cpp
+  target_sources(gpt2_cli PRIVATE hub/download.cpp hub/http.cpp hub/repository.cpp
     system/${GPT2_SYSTEM}/digest.cpp)
   target_link_libraries(gpt2_cli PRIVATE CURL::libcurl $<IF:$<BOOL:${WIN32}>,bcrypt,OpenSSL::Crypto>)
 else()
@@ -69,6 +68,10 @@ endforeach()
 
 target_sources(generate PRIVATE
   generate/keyboard.cpp generate/story.cpp generate/story_file.cpp generate/writing_loop.cpp)
+if(NOT WIN32)
+  target_sources(generate PRIVATE generate/line_editor.cpp)
+  target_link_libraries(generate PRIVATE gpt2_libedit)
+endif()
 target_sources(score PRIVATE score/report.cpp score/texts.cpp)
 target_sources(bench PRIVATE bench/report.cpp bench/workload.cpp)
 if(MSVC)

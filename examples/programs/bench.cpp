@@ -34,7 +34,7 @@ Work parse_work(const std::string& name) {
   if (name == "generation") return Work::generation;
   if (name == "late") return Work::late;
   if (name == "scoring") return Work::scoring;
-  fail(ErrorCode::invalid_input, "must be prompt, generation, late or scoring, not '", name, "'");
+  fail(ErrorCode::invalid_input, "must be prompt, generation, late or scoring, not '{}'", name);
 }
 
 Flags parse_flags(Arguments arguments) {
@@ -59,8 +59,8 @@ Flags parse_flags(Arguments arguments) {
 /// A default shrinks to fit a short context. A length that was asked for does not.
 int length(const char* flag, int asked, int usual, int most) {
   if (asked > most || most < 1) {
-    fail(ErrorCode::invalid_input, "the context has room for ", flag, ' ', std::max(most, 0),
-         " at most");
+    fail(ErrorCode::invalid_input, "the context has room for {} {} at most", flag,
+         std::max(most, 0));
   }
   return asked > 0 ? asked : std::min(usual, most);
 }
@@ -80,10 +80,8 @@ Timing median(std::vector<Timing> rounds) {
 
 Measurements measure_engine(Flags flags) {
   const std::filesystem::path model = find_model(flags.engine);
-  Measurements measured{.model = flags.engine.model.name,
-                        .precision = flags.engine.options.precision,
-                        .rounds = flags.rounds,
-                        .profile = flags.profile};
+  Measurements measured{
+      .model = flags.engine.model.name, .rounds = flags.rounds, .profile = flags.profile};
   const Stopwatch stopwatch;
   gpt2::Engine engine = open_engine(model, flags.engine, 1);
   measured.load_seconds = stopwatch.seconds();

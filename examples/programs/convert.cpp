@@ -27,8 +27,8 @@ void write(const std::filesystem::path& model, const std::string& output,
     return !interrupted();
   };
   const std::uint64_t bytes = take(gpt2::convert(model, path_of(output), options));
-  say(Level::info, concat("wrote ", output, ": ", flags.model.name, " at ",
-                          name_of(options.precision), ", ", size_text(bytes)));
+  say(Level::info, "wrote {}: {} at {}, {}", output, flags.model.name, name_of(options.precision),
+      size_text(bytes));
 }
 
 void convert(Arguments arguments) {

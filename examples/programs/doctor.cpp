@@ -1,5 +1,4 @@
 // Says what this machine can run, and why not.
-#include <iomanip>
 #include <nlohmann/json.hpp>
 
 #include "batch/json.hpp"
@@ -77,7 +76,7 @@ std::string report_as_json(const Diagnosis& found) {
 
 /// Other people choose the names of their processes.
 std::string row(std::string_view name, std::string_view text) {
-  return concat(std::left, std::setw(9), name, printable(text), '\n');
+  return fmt::format("{:<9}{}\n", name, printable(text));
 }
 
 /// The verdict on CUDA as a whole comes last with its fix, so a part that shares it is brief.
@@ -89,7 +88,8 @@ std::string fault(std::string_view name, const Diagnosis::Verdict& verdict,
 
 std::string as_text(std::string_view name, std::string_view before_version,
                     const Diagnosis::Library& library, const Diagnosis& found) {
-  std::string facts = library.version.empty() ? "" : concat(before_version, library.version);
+  std::string facts =
+      library.version.empty() ? "" : fmt::format("{}{}", before_version, library.version);
   if (!library.file.empty()) facts += (facts.empty() ? "" : ", ") + library.file;
   if (library.verdict.usable()) return row(name, facts);
   if (facts.empty()) return fault(name, library.verdict, found);
@@ -97,36 +97,40 @@ std::string as_text(std::string_view name, std::string_view before_version,
 }
 
 std::string as_text(const Diagnosis::Gpu& gpu, const Diagnosis& found) {
-  std::string text =
-      row(gpu.index ? concat("cuda:", *gpu.index) : "card",
-          concat(gpu.name, gpu.capability > 0 ? concat(", sm_", gpu.capability) : "",
-                 gpu.smi_index ? concat(", nvidia-smi ", *gpu.smi_index) : "", ", ", gpu.uuid));
-  text += row("", concat(gpu.free_bytes ? size_text(*gpu.free_bytes) + " free of " : "",
-                         size_text(gpu.total_bytes)));
+  std::string text = row(
+      gpu.index ? fmt::format("cuda:{}", *gpu.index) : "card",
+      fmt::format("{}{}{}, {}", gpu.name,
+                  gpu.capability > 0 ? fmt::format(", sm_{}", gpu.capability) : "",
+                  gpu.smi_index ? fmt::format(", nvidia-smi {}", *gpu.smi_index) : "", gpu.uuid));
+  text +=
+      row("", fmt::format("{}{}", gpu.free_bytes ? size_text(*gpu.free_bytes) + " free of " : "",
+                          size_text(gpu.total_bytes)));
   for (const Diagnosis::Process& user : gpu.users) {
-    text += row("", concat("held by ", user.name.empty() ? "a process" : user.name, " (pid ",
-                           user.id, user.bytes ? ", " + size_text(*user.bytes) : "", ')'));
+    text +=
+        row("", fmt::format("held by {} (pid {}{})", user.name.empty() ? "a process" : user.name,
+                            user.id, user.bytes ? ", " + size_text(*user.bytes) : ""));
   }
   return text + (gpu.verdict.usable() ? row("", "usable") : fault("", gpu.verdict, found));
 }
 
 std::string report_as_text(const Diagnosis& found) {
   std::string text = row("libgpt2", gpt2::version);
-  text += found.cpu.usable() ? row("CPU", concat(found.isa, ", ", counted(found.cores, "core")))
-                             : fault("CPU", found.cpu, found);
+  text += found.cpu.usable()
+              ? row("CPU", fmt::format("{}, {}", found.isa, counted(found.cores, "core")))
+              : fault("CPU", found.cpu, found);
   text += row("memory", size_text(found.free_bytes) + " free");
   if (found.runtime.verdict.usable()) {
     text += as_text("driver", "for CUDA up to ", found.driver, found);
     // NVML comes with the driver.
     if (!found.driver.file.empty()) text += as_text("NVML", "driver ", found.nvml, found);
-    text += row("runtime", concat("CUDA ", found.runtime.version, ", linked in"));
+    text += row("runtime", fmt::format("CUDA {}, linked in", found.runtime.version));
     text += as_text("cuBLAS", "", found.cublas, found) + as_text("cuDNN", "", found.cudnn, found);
   }
   for (const Diagnosis::Gpu& gpu : found.gpus) text += as_text(gpu, found);
 
   const Diagnosis::Verdict& cuda = found.cuda;
   if (cuda.usable()) return text + '\n' + row("GPU", cuda.message);
-  return text + '\n' + row("GPU", concat("not usable (", cuda.reason, "): ", cuda.message)) +
+  return text + '\n' + row("GPU", fmt::format("not usable ({}): {}", cuda.reason, cuda.message)) +
          row("", "fix: " + cuda.fix);
 }
 
@@ -140,7 +144,7 @@ void doctor(Arguments arguments) {
                    [&](const std::string& text) {
                      const DeviceChoice choice = parse_device(text);
                      if (choice.device == gpt2::Device::cpu || choice.cards.size() > 1) {
-                       fail(ErrorCode::invalid_input, "must be cuda or cuda:N, not '", text, "'");
+                       fail(ErrorCode::invalid_input, "must be cuda or cuda:N, not '{}'", text);
                      }
                      card = choice.cards.empty() ? std::nullopt : std::optional(choice.cards[0]);
                    });
@@ -152,7 +156,7 @@ void doctor(Arguments arguments) {
 
   const Diagnosis found = take(gpt2::diagnose(card));
   write_output(json ? report_as_json(found) : report_as_text(found));
-  if (require_gpu && !found.cuda.usable()) fail(ErrorCode::device, found.cuda.message);
+  if (require_gpu && !found.cuda.usable()) fail(ErrorCode::device, "{}", found.cuda.message);
 }
 
 }  // namespace

@@ -56,8 +56,9 @@ void check_flags(const Flags& flags) {
   }
   if (flags.interactive &&
       (flags.input || flags.engine.json || flags.request.samples > 1 || flags.prompt_file == "-")) {
-    fail(ErrorCode::invalid_input, "--interactive writes one story from the keyboard; leave out ",
-         "--input, --json, --samples and --prompt-file -");
+    fail(ErrorCode::invalid_input,
+         "--interactive writes one story from the keyboard; leave out --input, --json, --samples "
+         "and --prompt-file -");
   }
   if (flags.request.logprobs && !flags.engine.json) {
     fail(ErrorCode::invalid_input, "--logprobs are written only as JSON; add --json");
@@ -93,8 +94,8 @@ gpt2::Request read_request(const BatchLine& line, gpt2::Request request) {
   if (const std::vector<std::string> unknown = line.read(settings); !unknown.empty()) {
     std::string keys;
     for (const Setting& setting : settings) keys += key_of(setting) + ", ";
-    fail(ErrorCode::invalid_input, "unknown key \"", unknown.front(), "\"; the keys are ", keys,
-         "and id for data of your own");
+    fail(ErrorCode::invalid_input, "unknown key \"{}\"; the keys are {}and id for data of your own",
+         unknown.front(), keys);
   }
   if (line.has("prompt") == line.has("tokens")) {
     fail(ErrorCode::invalid_input,
@@ -107,7 +108,7 @@ gpt2::Request read_request(const BatchLine& line, gpt2::Request request) {
 void choose_seed(gpt2::Request& request) {
   if (request.seed) return;
   request.seed = std::random_device()();
-  say(Level::info, concat("--seed ", *request.seed, " replays this run"));
+  say(Level::info, "--seed {} replays this run", *request.seed);
 }
 
 gpt2::Request with_prompt(const Flags& flags) {

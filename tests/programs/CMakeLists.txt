@@ -7,9 +7,9 @@ find_package(Python3 3.10 COMPONENTS Interpreter)
 # The other scripts drive the programs through POSIX terminals and signals.
 if(WIN32)
   add_test(NAME programs.windows
-    COMMAND "${Python3_EXECUTABLE}" -B -m unittest --verbose windows_programs
+    COMMAND "${Python3_EXECUTABLE}" -B run_tests.py windows_programs
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(programs.windows PROPERTIES
+  set_tests_properties(programs.windows PROPERTIES SKIP_RETURN_CODE 4
     ENVIRONMENT "GPT2_BIN=$<TARGET_FILE_DIR:generate>;GPT2_EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}")
   return()
 endif()
@@ -21,9 +21,9 @@ endif()
 foreach(script ${scripts})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" topic "${script}")
   add_test(NAME programs.${topic}
-    COMMAND "${Python3_EXECUTABLE}" -B -m unittest --verbose test_${topic}
+    COMMAND "${Python3_EXECUTABLE}" -B run_tests.py test_${topic}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(programs.${topic} PROPERTIES
+  set_tests_properties(programs.${topic} PROPERTIES SKIP_RETURN_CODE 4
     ENVIRONMENT "GPT2_BIN=$<TARGET_FILE_DIR:generate>" TIMEOUT 600)
   if(NOT Python3_FOUND)
     set_tests_properties(programs.${topic} PROPERTIES DISABLED ON)

@@ -13,6 +13,7 @@ import os
 import pty
 import shutil
 import subprocess
+import sys
 import tempfile
 import tty
 import unittest
@@ -36,6 +37,40 @@ def tiny_model(*flags: str) -> Path:
     shape = ["--vocabulary", str(VOCABULARY), "--positions", str(CONTEXT)]
     subprocess.run([str(BIN / "make_model"), str(folder), *shape, *flags], check=True)
     return folder
+
+
+def files_in(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
+
+
+def safetensors(tensors: dict[str, tuple[list[int], bytes]]) -> bytes:
+    """A file of float32 tensors, each given by its shape and its bytes."""
+    header, data = {}, b""
+    for name, (shape, content) in tensors.items():
+        extent = [len(data), len(data) + len(content)]
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": extent}
+        data += content
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+def sharded(files: dict[str, bytes]) -> dict[str, bytes]:
+    """The same model, with its weights in two shards."""
+    whole = files["model.safetensors"]
+    start = 8 + int.from_bytes(whole[:8], "little")
+    header = json.loads(whole[8:start])
+    header.pop("__metadata__", None)
+    shards: dict[str, dict[str, tuple[list[int], bytes]]] = {}
+    places = {}
+    for number, (name, tensor) in enumerate(header.items()):
+        places[name] = f"model-0000{1 + number % 2}-of-00002.safetensors"
+        content = whole[start:][slice(*tensor["data_offsets"])]
+        shards.setdefault(places[name], {})[name] = (tensor["shape"], content)
+    return (
+        {name: content for name, content in files.items() if name != "model.safetensors"}
+        | {name: safetensors(tensors) for name, tensors in shards.items()}
+        | {"model.safetensors.index.json": json.dumps({"weight_map": places}).encode()}
+    )
 
 
 def json_lines(records: Iterable[object]) -> bytes:
@@ -70,6 +105,14 @@ class ProgramTest(unittest.TestCase):
         kept = ("PATH", "LD_LIBRARY_PATH", "GPT2_ISA")
         self.env = {k: v for k, v in os.environ.items() if k in kept or k.endswith("SAN_OPTIONS")}
         self.env.update(HOME=str(self.folder), HF_HUB_OFFLINE="1", TERM="xterm")
+
+    def require(self, built: Path, what: str) -> None:
+        """Skips the test without this part of the build. CI on Linux must build every part."""
+        if built.exists():
+            return
+        if os.environ.get("CI") == "true" and sys.platform == "linux":
+            self.fail(f"CI needs {what}, and {built} was not built")
+        self.skipTest(f"the programs' tests need {what}")
 
     def write(self, name: str, content: bytes) -> str:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)

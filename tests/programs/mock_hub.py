@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 
 @dataclass
@@ -106,7 +107,7 @@ class Hub:
         name, _, rest = request.path[1:].partition("/resolve/")
         revision, _, file = rest.partition("/")
         commit = self.main if revision == "main" else revision
-        content = self.commits.get(commit, {}).get(file)
+        content = self.commits.get(commit, {}).get(unquote(file))
         if name != self.name or content is None:
             return Reply(404, b"Entry not found")
         if file.endswith(".safetensors"):
@@ -125,5 +126,5 @@ class Hub:
 
     def stored(self, request: Request) -> Reply:
         _, commit, file = request.path.split("/")
-        reply = serve(request, self.commits[commit][file])
+        reply = serve(request, self.commits[commit][unquote(file)])
         return replace(reply, headers=reply.headers | {"ETag": f'"{"0" * 64}"'})

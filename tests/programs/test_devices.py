@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import unittest
 
 from harness import BIN, ProgramTest, json_lines
 
@@ -15,9 +14,9 @@ LINES = [
 ]
 
 
-@unittest.skipUnless(EMULATED.is_dir(), "needs the CUDA emulator")
 class Devices(ProgramTest):
     def setUp(self) -> None:
+        self.require(EMULATED, "the CUDA emulator")
         super().setUp()
         self.env["GPT2_EMULATED_CARDS"] = "8.6:4096:3072,8.6:2048,8.6:4096:4000"
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 import resource
 import shutil
 import signal
@@ -10,18 +11,23 @@ import time
 import unittest
 from dataclasses import replace
 
-from harness import BIN, PATIENCE_SECONDS, Outcome, ProgramTest, tiny_model
+from harness import BIN, PATIENCE_SECONDS, Outcome, ProgramTest, files_in, sharded, tiny_model
 from mock_hub import Hub, Reply, Request
 
 WEIGHTS = "model.safetensors"
-VOCABULARY_FILES = {"vocab.json", "merges.txt"}
+VOCABULARY_FILES = {"config.json", "vocab.json", "merges.txt"}
+# With the tiny model's 300 tokens, these give "<|user|>" an id of its own.
+ADDED_TOKEN = {
+    "added_tokens.json": b'{"<|user|>": 300}',
+    "special_tokens_map.json": b'{"additional_special_tokens": ["<|user|>"]}',
+}
 SAMPLE = ("--prompt", "Hi", "--max-tokens", 5, "--seed", 1)
 
 
 class Download(ProgramTest):
     def setUp(self) -> None:
         super().setUp()
-        self.files = {path.name: path.read_bytes() for path in tiny_model().iterdir()}
+        self.files = files_in(tiny_model())
         self.model = "someone/tiny"
         self.target = self.folder / "models" / self.model
         self.draft = self.target / f"{WEIGHTS}.part"
@@ -37,7 +43,7 @@ class Download(ProgramTest):
         return self.call("generate", *SAMPLE, status=status)
 
     def on_disk(self) -> dict[str, bytes]:
-        return {path.name: path.read_bytes() for path in self.target.glob("[!.]*")}
+        return files_in(self.target)
 
     def ranges(self) -> list[str | None]:
         return [request.range for request in self.hub.storage.requests]
@@ -89,22 +95,132 @@ class Download(ProgramTest):
         self.hub.push(self.files)
         self.assertIn("no longer has commit", self.generate(status=3).stderr)
 
-    def test_optional_files_come_along_and_tokenizer_json_only_where_it_is_needed(self) -> None:
-        extras = {"tokenizer_config.json": b"{}", "added_tokens.json": b"{}"}
-        self.hub.push(self.files | extras | {"tokenizer.json": b"{}", "pytorch_model.bin": b"0"})
-        self.generate()
-        self.assertEqual(self.on_disk(), self.files | extras)
+    def test_every_file_that_is_read_comes_along_and_no_other(self) -> None:
+        read = (
+            "tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json "
+            "generation_config.json vocab.txt spiece.model adapter_config.json "
+            "adapter_model.safetensors"
+        )
+        unread = "README.md pytorch_model.bin tf_model.h5 adapter_model.bin training_args.bin"
+        files = self.files | dict.fromkeys(read.split(), b"{}")
+        self.hub.push(files | dict.fromkeys(unread.split(), b"0"))
+        self.generate(status=3)  # Those files are empty.
+        self.assertEqual(self.on_disk(), files)
 
-        shutil.rmtree(self.target)
-        self.hub.push({"tokenizer.json": b"{}"})
-        self.assertIn("tokenizer.json", self.call("tokenize", "--text", "Hi", status=3).stderr)
-        self.assertEqual(set(self.on_disk()), {"tokenizer.json"})
+    def test_a_vocabulary_of_any_kind_is_fetched_without_the_weights(self) -> None:
+        for name in ("tokenizer.json", "spiece.model", "vocab.txt"):
+            self.hub.push({name: b"", WEIGHTS: b""})
+            self.assertIn(name, self.call("tokenize", "--text", "Hi", status=3).stderr)
+            self.assertEqual(set(self.on_disk()), {name})
+            shutil.rmtree(self.target)
+
+    def test_a_sharded_model_runs_as_the_whole_one(self) -> None:
+        self.hub.push(sharded(self.files))
+        outcome = self.generate()
+        self.assertEqual(self.on_disk(), sharded(self.files))
+        (self.target / "model-00002-of-00002.safetensors").unlink()
+        self.assertEqual(self.generate().stdout, outcome.stdout)
+        self.model = tiny_model()
+        self.assertEqual(self.generate().stdout, outcome.stdout)
+
+    def test_an_index_may_name_only_files_beside_it(self) -> None:
+        for shard in ("../model.safetensors", ".download", "absent.safetensors"):
+            index = json.dumps({"weight_map": {"wte.weight": shard}}).encode()
+            self.hub.push(sharded(self.files) | {"model.safetensors.index.json": index})
+            self.assertIn(shard, self.generate(status=3).stderr)
+            self.assertEqual(self.on_disk(), {})
+
+    def test_another_architecture_is_refused_before_its_weights_are_fetched(self) -> None:
+        self.hub.push(self.files | {"config.json": b'{"model_type": "llama"}'})
+        self.assertIn("llama", self.generate(status=3).stderr)
+        self.assertEqual(self.hub.storage.requests, [])
+
+    def earlier_download(self) -> None:
+        """Leaves what version 0.1 would have: no manifest, and only some of the files."""
+        self.hub.push(self.files | ADDED_TOKEN)
+        for name, content in (self.files | {".download": self.hub.main.encode() + b"\n"}).items():
+            self.write(f"models/{self.model}/{name}", content)
+
+    def test_an_earlier_download_is_mended_once_from_its_own_commit(self) -> None:
+        self.earlier_download()
+        self.hub.push(self.files)
+        self.assertEqual(self.call("tokenize", "--text", "<|user|>").record, [300])
+        self.assertEqual(self.on_disk(), self.files | ADDED_TOKEN)
+        self.hub.front.requests.clear()
+        self.assertEqual(self.call("tokenize", "--text", "Hi").stderr, "")
+        self.assertEqual(self.hub.front.requests + self.hub.storage.requests, [])
+
+    def test_an_earlier_download_works_with_a_warning_until_it_can_be_mended(self) -> None:
+        self.earlier_download()
+        self.hub.front.spoil = lambda _, __: Reply(503)
+        self.assertIn("may lack", self.generate().stderr)
+        self.assertEqual(len(self.hub.front.requests), 1)
+        self.hub.front.spoil = lambda asked, reply: (
+            Reply(403) if asked.method == "GET" and "special" in asked.path else reply
+        )
+        self.assertIn("may lack", self.generate().stderr)
+        self.env["HF_HUB_OFFLINE"] = "1"
+        self.assertIn("may lack", self.generate().stderr)
 
     def test_a_dry_run_and_offline_mode_ask_the_server_nothing(self) -> None:
         self.assertIn("--dry-run", self.call("generate", "--dry-run", status=3).stderr)
-        self.env["HF_HUB_OFFLINE"] = "1"
-        self.assertIn("HF_HUB_OFFLINE", self.generate(status=3).stderr)
+        for variable in ("TRANSFORMERS_OFFLINE", "HF_HUB_OFFLINE"):
+            self.env[variable] = "yes"
+            self.assertIn(variable, self.generate(status=3).stderr)
         self.assertEqual(self.hub.front.requests, [])
+        self.env["HF_HUB_OFFLINE"] = "0"
+        self.generate()
+
+    def test_the_token_is_the_one_that_huggingface_hub_would_send(self) -> None:
+        def sent() -> set[str | None]:
+            shutil.rmtree(self.target, ignore_errors=True)
+            self.hub.front.requests.clear()
+            self.call("tokenize", "--text", "Hi")
+            return {request.authorization for request in self.hub.front.requests}
+
+        self.assertEqual(sent(), {None})
+        for path in (".cache/huggingface/token", "home/token", "file"):
+            self.write(path, f"hf_{len(path)}\r\n".encode())
+        self.assertEqual(sent(), {"Bearer hf_24"})
+        # Each of these overrides those before it.
+        for variable, value, header in (
+            ("HF_HOME", "~/home", "Bearer hf_10"),
+            ("HF_TOKEN_PATH", "${HOME}/file", "Bearer hf_4"),
+            ("HUGGING_FACE_HUB_TOKEN", "hf_old", "Bearer hf_old"),
+            ("HF_TOKEN", " hf_new\n", "Bearer hf_new"),
+            ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", None),
+        ):
+            self.env[variable] = value
+            self.assertEqual(sent(), {header}, variable)
+
+    def test_a_busy_server_is_given_the_time_that_it_asks_for(self) -> None:
+        for server, headers in (
+            (self.hub.front, {"Retry-After": "2"}),
+            (self.hub.storage, {"RateLimit": '"resolvers";r=0;t=1'}),
+        ):
+            times: list[float] = []
+
+            def limit(
+                _: Request, reply: Reply, times: list[float] = times, asks: dict[str, str] = headers
+            ) -> Reply:
+                times.append(time.monotonic())
+                return Reply(429, b"", asks) if len(times) == 1 else reply
+
+            server.spoil = limit
+            seconds = int(next(iter(headers.values()))[-1])
+            self.assertIn(f"waiting {seconds} s", self.generate().stderr)
+            self.assertGreaterEqual(times[1] - times[0], seconds)
+            shutil.rmtree(self.target)
+
+    def test_a_long_wait_is_refused_or_interrupted(self) -> None:
+        self.hub.front.spoil = lambda _, __: Reply(429, b"", {"Retry-After": "3600"})
+        self.assertIn("again in 3600 s", self.generate(status=3).stderr)
+        self.hub.front.spoil = lambda _, __: Reply(429, b"", {"Retry-After": "300"})
+        process = self.start("generate", *SAMPLE)
+        assert process.stderr
+        self.assertIn(b"waiting 300 s", process.stderr.readline())
+        process.send_signal(signal.SIGINT)
+        self.finish(process, 130)
 
     def test_the_token_goes_to_the_hub_and_not_to_where_it_points(self) -> None:
         self.env["HF_TOKEN"] = "hf_example"
@@ -186,20 +302,28 @@ class Download(ProgramTest):
                 self.assertIn(cause, self.generate(status=3).stderr)
                 self.assertFalse((self.folder / "models").exists())
 
-    def test_a_folder_with_the_owner_s_name_matters_only_if_the_download_fails(self) -> None:
-        for folder in ("someone", "models/someone"):
-            (self.folder / folder).mkdir(parents=True)
+    def test_the_hub_never_hears_of_a_mistyped_path(self) -> None:
+        (self.folder / "someone").mkdir()
+        stderr = self.generate(status=3).stderr
+        self.assertIn("the folder someone has no tiny", stderr)
+        self.assertIn("hf://someone/tiny", stderr)
+        for self.model in ("tuned/model.safetensors", "./gpt2", "tuned/run/"):
+            self.generate(status=3)
+        self.assertEqual(self.hub.front.requests, [])
+        self.model = "hf://someone/tiny"
         self.generate()
-        self.model = "someone/other"
-        first_line = self.generate(status=3).stderr.splitlines()[0]
-        self.assertIn("the folder someone has no other", first_line)
+
+    def test_the_working_folder_can_be_the_models_folder(self) -> None:
+        self.call("tokenize", "--text", "Hi", "--models-dir", ".")
+        self.call("generate", *SAMPLE, "--models-dir", ".")
+        self.assertEqual(files_in(self.folder / self.model), self.files)
 
     def test_a_web_page_in_place_of_the_weights_is_not_kept(self) -> None:
         self.hub.storage.spoil = lambda _, __: Reply(body=b"\n<!DOCTYPE html><p>Blocked")
         self.assertIn("web page", self.generate(status=3).stderr)
         self.assertNotIn(WEIGHTS, self.on_disk())
 
-    def test_a_repository_without_safetensors_is_refused_before_any_download(self) -> None:
+    def test_a_repository_without_weights_is_refused_before_any_download(self) -> None:
         self.hub.push({name: data for name, data in self.files.items() if name != WEIGHTS})
         self.assertIn(f"has no {WEIGHTS}", self.generate(status=3).stderr)
         self.assertEqual(self.on_disk(), {})

@@ -1,7 +1,8 @@
+import json
 import shutil
 from pathlib import Path
 
-from harness import ProgramTest, tiny_model
+from harness import ProgramTest, files_in, sharded, tiny_model
 
 
 class FindModel(ProgramTest):
@@ -43,6 +44,7 @@ class FindModel(ProgramTest):
         for variable, below in (
             ("XDG_CACHE_HOME", "/huggingface/hub"),
             ("HF_HOME", "/hub"),
+            ("HUGGINGFACE_HUB_CACHE", ""),
             ("HF_HUB_CACHE", ""),
         ):
             self.env[variable] = str(self.folder / variable)
@@ -52,6 +54,46 @@ class FindModel(ProgramTest):
     def test_a_model_cached_under_its_short_name_is_found(self) -> None:
         snapshot = self.cache(".cache/huggingface/hub", "models--distilgpt2")
         self.assertEqual(self.found("distilbert/distilgpt2"), str(snapshot))
+        self.model = "openai-community/distilgpt2"
+        self.assertIn("not on this machine", self.call("generate", status=3).stderr)
+
+    def test_a_sharded_snapshot_serves_only_with_every_shard(self) -> None:
+        snapshot = self.cache(".cache/huggingface/hub")
+        (snapshot / "model.safetensors").unlink()
+        for name, content in sharded(files_in(tiny_model())).items():
+            (snapshot / name).write_bytes(content)
+        self.assertEqual(self.found("gpt2"), str(snapshot))
+        (snapshot / "model-00002-of-00002.safetensors").unlink()
+        self.assertIn("not on this machine", self.call("generate", status=3).stderr)
+
+    def test_a_snapshot_is_held_against_the_cache_s_list_of_the_repository(self) -> None:
+        snapshot = self.cache(".cache/huggingface/hub")
+        tree = str(snapshot.parents[1] / "trees" / "c0ffee.json")
+        files: dict[str, object] = {name: {} for name in (*files_in(snapshot), "README.md")}
+        self.write(tree, json.dumps({"files": files}).encode())
+        self.assertEqual(self.found("gpt2"), str(snapshot))
+        self.write(tree, json.dumps({"files": files | {"added_tokens.json": {}}}).encode())
+        self.assertIn("not on this machine", self.call("generate", status=3).stderr)
+
+    def test_a_snapshot_may_lack_a_vocabulary_only_if_its_repository_does(self) -> None:
+        snapshot = self.cache(".cache/huggingface/hub")
+        for name in ("vocab.json", "merges.txt"):
+            (snapshot / name).unlink()
+        self.model = "gpt2"
+        self.assertIn("not on this machine", self.call("generate", status=3).stderr)
+        for name in ("vocab.json", "tokenizer.json"):
+            self.write(str(snapshot.parents[1] / ".no_exist" / "c0ffee" / name), b"")
+        self.assertIn(str(snapshot), self.call("generate", status=3).stderr)
+
+    def test_no_other_model_stands_in_for_the_path_that_is_named(self) -> None:
+        for path in ("models/empty", "models/dangling", "models/here", "above"):
+            self.place(path)
+        (self.folder / "empty").mkdir()
+        (self.folder / "dangling").symlink_to("gone")
+        for self.model in ("empty", "dangling", "./here", "../above"):
+            self.assertIn(self.model, self.call("generate", status=3).stderr)
+        for flag in ("--model", "--tokenizer", "--base"):
+            self.assertIn(f"{flag} is empty", self.call("generate", flag, "", status=2).stderr)
 
     def test_a_snapshot_without_weights_serves_only_tokenize(self) -> None:
         (self.cache(".cache/huggingface/hub") / "model.safetensors").resolve().unlink()
@@ -60,12 +102,12 @@ class FindModel(ProgramTest):
         self.call("tokenize", "--text", "Hi")
 
     def test_an_unknown_name_gets_the_paths_tried(self) -> None:
-        for self.model in ("novel", "../novel", "a/b/c"):
+        for self.model in ("novel", "a/b/c"):
             stderr = self.call("generate", status=3).stderr
             self.assertIn(f"tried {self.model}, models/{self.model}", stderr)
             self.assertNotIn("HF_HUB_OFFLINE", stderr)
 
-    def test_a_mistyped_path_is_reported_as_one_before_it_is_as_a_name(self) -> None:
+    def test_a_mistyped_path_is_reported_as_one(self) -> None:
         self.model = "checkpoint/run2"
         self.assertNotIn("the folder", self.call("generate", status=3).stderr)
         self.place("checkpoint/run1")

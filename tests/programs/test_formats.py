@@ -62,6 +62,17 @@ class Formats(ProgramTest):
         self.assertEqual(self.call("tokenize", "--text", "Hi").record, ids)
         self.assertEqual(len(list((self.folder / "bare").iterdir())), 2)
 
+    def test_a_repository_without_a_vocabulary_runs_as_its_folder_does(self) -> None:
+        whole = tiny_model("--vocabulary", "50257", "--width", "3")
+        shutil.copytree(whole, self.folder / "models/openai-community/gpt2")
+        self.model = whole
+        expected = self.call("tokenize", "--text", "Hi").record
+        self.model = "someone/bare"
+        self.serve(self.model, whole, "config.json", "model.safetensors")
+        self.assertEqual(self.call("tokenize", "--text", "Hi").record, expected)
+        self.env["HF_HUB_OFFLINE"] = "1"
+        self.assertIn("using GPT-2's own", self.call("generate", *GREEDY).stderr)
+
     def test_a_repository_with_pytorch_weights_alone_is_downloaded(self) -> None:
         source = FIXTURES / "torch_legacy"
         self.model = "someone/old"

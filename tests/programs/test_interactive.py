@@ -7,12 +7,15 @@ import os
 import pty
 import re
 import select
+import signal
 import termios
 
 from harness import PATIENCE_SECONDS, ProgramTest
 
 CTRL_C = "\x03"
 CTRL_D = "\x04"
+UP, RIGHT, LEFT = "\x1b[A", "\x1b[C", "\x1b[D"
+BACKSPACE, DELETE, HOME = "\x7f", "\x1b[3~", "\x1b[H"
 PROMPT = "\n> "
 ENDLESS = ("--max-tokens", 2_000_000_000)
 
@@ -28,7 +31,8 @@ class Interactive(ProgramTest):
 
     def launch(self, *flags: object) -> None:
         self.terminal, theirs = pty.openpty()
-        self.addCleanup(os.close, self.terminal)
+        self.window = os.fdopen(self.terminal, "rb")
+        self.addCleanup(self.window.close)
         self.process = self.start(
             "generate",
             "--interactive",
@@ -46,7 +50,7 @@ class Interactive(ProgramTest):
 
     def press(self, keys: str, until: str | None) -> str:
         """What the screen gets, up to `until` or to the program's end."""
-        os.write(self.terminal, keys.encode())
+        os.write(self.terminal, keys.encode(errors="surrogateescape"))
         shown = b""
         while until is None or not re.search(until.encode(), shown):
             self.assertTrue(select.select([self.terminal], [], [], PATIENCE_SECONDS)[0], shown)
@@ -94,6 +98,78 @@ class Interactive(ProgramTest):
         self.begin()
         self.enter("One\n\nTwo")
         self.assertRegex(self.story(), "^One\n\nTwo[aht]{20}$")
+
+    def test_the_keys_edit_a_line_by_whole_characters(self) -> None:
+        self.begin("--max-tokens", 0)
+        for keys, line in (
+            (f"abc{LEFT}{LEFT}X", "aXbc"),
+            (f"é六😀{LEFT}{BACKSPACE}Я", "éЯ😀"),
+            (f"xone{HOME}{DELETE}{RIGHT}\t", "o\tne"),
+            ("one two\x1b[1;5DX", "one Xtwo"),
+            (f"{UP}{UP}!", "one Xtwo!"),
+        ):
+            self.enter(keys)
+            self.assertEqual(self.story(), line)
+            self.enter("/undo")
+
+    def test_a_long_paste_arrives_whole(self) -> None:
+        self.begin("--max-tokens", 0)
+        line = "ж" * 2500
+        self.enter(f"{line}\r\n{line}")
+        self.assertEqual(self.story(), f"{line}\n{line}")
+
+    def test_a_line_that_is_not_utf8_is_left_out(self) -> None:
+        self.begin()
+        self.assertIn("left out", self.enter("caf\udce9 noir"))
+        self.assertIn("nothing to undo", self.enter("/undo"))
+
+    def test_redo_puts_back_what_undo_took_until_the_story_goes_on(self) -> None:
+        self.begin("--prompt", "Once")
+        whole = self.story()
+        for line in ("/undo", "/undo", "/redo"):
+            self.enter(line)
+        self.assertEqual(self.story(), "Once")
+        self.enter("/redo")
+        self.assertEqual(self.story(), whole)
+        for line in ("/undo", "more"):
+            self.enter(line)
+        self.assertIn("nothing to redo", self.enter("/redo"))
+
+    def test_a_setting_that_is_changed_acts_as_its_flag_does(self) -> None:
+        flags = ("--temperature", 9, "--max-tokens", 30, "--seed", 5, "--stop", "aaaa", "--heal")
+        expected = self.call("generate", "--prompt", "Once", *self.sampling, *flags).stdout.decode()
+        self.begin()
+        for words in ("temperature 9", "max_tokens 30", "--seed 5", "stop aaaa", "heal on"):
+            self.assertNotIn("error", self.enter(f"/set {words}"))
+        for words, message in (
+            ("temprature 1", "temperature"),
+            ("max-tokens many", "max-tokens must be a number"),
+            ("min-p 2", "min.p"),
+        ):
+            self.assertRegex(self.enter(f"/set {words}"), f"error.*{message}")
+        self.enter("Once")
+        self.assertEqual(self.story() + "\n", expected)
+
+    def test_the_passage_on_screen_is_saved_when_the_terminal_goes(self) -> None:
+        for name, end in (
+            ("closed.txt", lambda: self.window.close()),
+            ("terminated.txt", lambda: self.process.send_signal(signal.SIGTERM)),
+        ):
+            self.begin("--story", name, *ENDLESS)
+            (written,) = re.findall("Once[aht]{30}", self.press("Once\n", "Once[aht]{30}"))
+            end()
+            if not self.window.closed:
+                self.press("", None)
+            self.assertNotEqual(self.process.wait(PATIENCE_SECONDS), 0)
+            self.assertTrue(self.story(name).startswith(written))
+
+    def test_a_story_with_neither_its_file_nor_a_terminal_gets_a_new_file(self) -> None:
+        self.begin("--story", "a.txt")
+        self.write("a.txt", b"Edited")
+        self.enter("Once")
+        self.window.close()
+        self.process.wait(PATIENCE_SECONDS)
+        self.assertRegex(self.story(), "^Once[aht]{20}$")
 
     def test_retry_replaces_the_last_passage_and_undo_takes_passages_back(self) -> None:
         self.begin("--prompt", "Once")

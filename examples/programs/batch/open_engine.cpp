@@ -49,10 +49,6 @@ gpt2::Options options_for(const fs::path& folder, const EngineFlags& flags, int 
   return options;
 }
 
-const char* no_download_reason(const EngineFlags& flags) {
-  return flags.dry_run ? "--dry-run downloads nothing; run once without it" : "";
-}
-
 /// Prints a plan for each engine. Fails if one does not fit.
 void show_plans(const fs::path& folder, const EngineFlags& flags,
                 std::span<const gpt2::Options> setups) {
@@ -115,9 +111,9 @@ void log_message(gpt2::LogLevel level, std::string_view message) {
 }
 
 fs::path find_model(EngineFlags& flags) {
-  fs::path path = find_model(flags.model.name, path_of(flags.model.models_dir),
-                             {.weights = true, .vocabulary = !flags.model.tokenizer},
-                             no_download_reason(flags));
+  const Parts needed{.weights = true, .vocabulary = !flags.model.tokenizer};
+  fs::path path = flags.model.search(flags.dry_run).find(flags.model.name, needed);
+  flags.options.base = flags.model.find_base(path, needed, flags.dry_run);
   if (flags.precision_given) return path;
   gpt2::Precision& precision = flags.options.precision;
   if (precision == gpt2::Precision::automatic) precision = gpt2::Precision::int8;
@@ -141,8 +137,7 @@ void with_vocabulary(const EngineFlags& flags,
     if (failure.code() != ErrorCode::no_vocabulary || flags.model.tokenizer) throw;
   }
   EngineFlags completed = flags;
-  completed.model.tokenizer =
-      find_standard_vocabulary(path_of(flags.model.models_dir), no_download_reason(flags)).string();
+  completed.model.tokenizer = flags.model.search(flags.dry_run).find_standard_vocabulary().string();
   work(completed);
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <iomanip>
 #include <nlohmann/json.hpp>
 
 #include "batch/json.hpp"
@@ -19,10 +18,10 @@ std::string key_of(Work work) {
 
 std::string title_of(Work work, const Measurements& measured) {
   const std::array titles = {
-      concat("prompt of ", measured.prompt_tokens),
-      concat("generation of ", measured.tokens, ", batch ", measured.plan.batch_size),
-      concat("generation from ", measured.late_position, ", batch 1"),
-      concat("scoring of ", measured.plan.context),
+      fmt::format("prompt of {}", measured.prompt_tokens),
+      fmt::format("generation of {}, batch {}", measured.tokens, measured.plan.batch_size),
+      fmt::format("generation from {}, batch 1", measured.late_position),
+      fmt::format("scoring of {}", measured.plan.context),
   };
   return titles[static_cast<int>(work)];
 }
@@ -42,7 +41,7 @@ Shares shares_of(Work work, const Measurements& measured) {
   const double width = model.width;
   const double operations = (2 * width * ((4 * width) + (2 * model.inner_width)) * model.layers) +
                             (work == Work::prompt ? 0 : 2 * width * model.vocabulary);
-  const double multiply_limit = measured.precision == gpt2::Precision::int8
+  const double multiply_limit = measured.plan.precision == gpt2::Precision::int8
                                     ? limits.int8_operations_per_second
                                     : limits.f32_operations_per_second;
   Shares shares{.multiply = rate * operations / multiply_limit};
@@ -51,7 +50,7 @@ Shares shares_of(Work work, const Measurements& measured) {
   const int requests = work == Work::late ? 1 : measured.plan.batch_size;
   const int start = work == Work::late ? measured.late_position : 1;
   const double position_bytes =
-      2 * width * model.layers * (measured.precision == gpt2::Precision::f32 ? 4 : 2);
+      2 * width * model.layers * (measured.plan.precision == gpt2::Precision::f32 ? 4 : 2);
   const double token_bytes = (static_cast<double>(measured.plan.weights_bytes) / requests) +
                              (position_bytes * (start + (measured.tokens / 2.0)));
   shares.read = rate * token_bytes / limits.read_bytes_per_second;
@@ -71,13 +70,12 @@ std::vector<std::pair<std::string, double>> profile_of(const Timing& timing) {
 }
 
 std::string row(const std::string& name, const std::string& value, const std::string& note = "") {
-  return concat(std::left, std::setw(36), name, std::right, std::setw(16), value,
-                note.empty() ? "" : "  ", note, '\n');
+  return fmt::format("{:<36}{:>16}{}{}\n", name, value, note.empty() ? "" : "  ", note);
 }
 
 std::string nearest_limit(const Shares& shares) {
-  return concat(fixed(100 * std::max(shares.read, shares.multiply), 0), "% of the ",
-                shares.read > shares.multiply ? "read" : "multiply", " rate");
+  return fmt::format("{:.0f}% of the {} rate", 100 * std::max(shares.read, shares.multiply),
+                     shares.read > shares.multiply ? "read" : "multiply");
 }
 
 }  // namespace
@@ -85,22 +83,23 @@ std::string nearest_limit(const Shares& shares) {
 std::string report_as_text(const Measurements& measured) {
   std::string text;
   for (const auto& [work, timing] : measured.timings) {
-    text += row(title_of(work, measured), fixed(timing.rate(), 1) + " tokens/s",
+    text += row(title_of(work, measured), fmt::format("{:.1f} tokens/s", timing.rate()),
                 measured.limits ? nearest_limit(shares_of(work, measured)) : "");
     if (!measured.profile) continue;
     for (const auto& [stage, share] : profile_of(timing)) {
       if (share == 0) continue;
-      text += row("  " + stage, fixed(1e6 * share / timing.rate(), 1) + " us/token",
-                  fixed(100 * share, 1) + "%");
+      text += row("  " + stage, fmt::format("{:.1f} us/token", 1e6 * share / timing.rate()),
+                  fmt::format("{:.1f}%", 100 * share));
     }
   }
-  text += row("first token, with the load", fixed(measured.first_token_seconds, 3) + " s") +
+  text += row("first token, with the load", fmt::format("{:.3f} s", measured.first_token_seconds)) +
           row("peak memory", size_text(measured.peak_bytes));
   if (const std::optional<Limits>& limits = measured.limits) {
-    text +=
-        row("read rate", fixed(limits->read_bytes_per_second / 1e9, 1) + " GB/s") +
-        row("multiply rate, f32", fixed(limits->f32_operations_per_second / 1e9, 0) + " GOP/s") +
-        row("multiply rate, int8", fixed(limits->int8_operations_per_second / 1e9, 0) + " GOP/s");
+    text += row("read rate", fmt::format("{:.1f} GB/s", limits->read_bytes_per_second / 1e9)) +
+            row("multiply rate, f32",
+                fmt::format("{:.0f} GOP/s", limits->f32_operations_per_second / 1e9)) +
+            row("multiply rate, int8",
+                fmt::format("{:.0f} GOP/s", limits->int8_operations_per_second / 1e9));
   }
   return text;
 }
@@ -109,7 +108,7 @@ std::string report_as_json(const Measurements& measured) {
   Json report = {
       {"model", measured.model},
       {"device", measured.plan.device},
-      {"precision", name_of(measured.precision)},
+      {"precision", name_of(measured.plan.precision)},
       {"threads", measured.plan.threads},
       {"batch_size", measured.plan.batch_size},
       {"rounds", measured.rounds},

@@ -16,7 +16,6 @@ enum class Work { prompt, generation, late, scoring };
 /// What was run, and how long it took.
 struct Measurements {
   std::string model = {};
-  gpt2::Precision precision = gpt2::Precision::int8;
   gpt2::Plan plan = {};
   int rounds = 0;
   int prompt_tokens = 0;

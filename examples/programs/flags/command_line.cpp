@@ -13,7 +13,9 @@ namespace cli {
 namespace {
 
 std::string help_with_default(const Setting& setting) {
-  const auto with = [&](auto value) { return concat(setting.help, " (default: ", value, ')'); };
+  const auto with = [&](auto value) {
+    return fmt::format("{} (default: {})", setting.help, value);
+  };
   if (setting.help.find("default") != std::string::npos) return setting.help;
   if (const auto* whole = std::get_if<int*>(&setting.target)) return with(**whole);
   if (const auto* number = std::get_if<float*>(&setting.target)) return with(**number);
@@ -25,7 +27,8 @@ std::string help_with_default(const Setting& setting) {
 
 CommandLine::CommandLine(const std::string& summary, const std::string& examples)
     : app_(std::make_unique<CLI::App>(summary)), examples_(examples) {
-  app_->set_version_flag("--version", concat("libgpt2 ", gpt2::version), "Print the version");
+  app_->set_version_flag("--version", fmt::format("libgpt2 {}", gpt2::version),
+                         "Print the version");
   app_->add_flag_callback(
       "--quiet", [] { set_least_level(Level::error); }, "Write only errors to stderr");
   app_->add_flag_callback(
@@ -61,7 +64,7 @@ void CommandLine::add(const std::string& name, const std::string& placeholder,
         try {
           parser(value);
         } catch (const Failure& failure) {
-          fail(failure.code(), "--", name, ' ', failure.what());
+          fail(failure.code(), "--{} {}", name, failure.what());
         }
       });
 }
@@ -82,7 +85,7 @@ void CommandLine::check_exclusive() const {
       given += app_->count("--" + name);
       list += (list.empty() ? "--" : ", --") + name;
     }
-    if (given > 1) fail(ErrorCode::invalid_input, "give only one of ", list, ", and only once");
+    if (given > 1) fail(ErrorCode::invalid_input, "give only one of {}, and only once", list);
   }
 }
 
@@ -93,14 +96,14 @@ void CommandLine::parse(Arguments arguments) {
     check_exclusive();
     return;
   } catch (const CLI::CallForHelp&) {
-    // As its footer, newer releases of CLI11 would wrap the commands.
+    // The examples are not CLI11's footer, because its newer releases would wrap their lines.
     const std::string flags = app_->help();
-    write_output(concat(flags.substr(0, flags.find_last_not_of('\n') + 1), "\n\nExamples:\n",
-                        examples_, '\n'));
+    write_output(fmt::format("{}\n\nExamples:\n{}\n",
+                             flags.substr(0, flags.find_last_not_of('\n') + 1), examples_));
   } catch (const CLI::CallForVersion& version) {
-    write_output(concat(version.what(), '\n'));
+    write_output(fmt::format("{}\n", version.what()));
   } catch (const CLI::ParseError& error) {
-    fail(ErrorCode::invalid_input, error.what(), "; --help lists the flags");
+    fail(ErrorCode::invalid_input, "{}; --help lists the flags", error.what());
   }
   throw NothingLeftToDo();
 }

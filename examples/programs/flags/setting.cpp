@@ -16,8 +16,8 @@ Integer parse_whole(const std::string& text, Integer least) {
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, value);
   if (error != std::errc() || stop != end || value < least) {
-    fail(ErrorCode::invalid_input, "must be a whole number from ", least, " to ",
-         std::numeric_limits<Integer>::max(), ", not '", text, "'");
+    fail(ErrorCode::invalid_input, "must be a whole number from {} to {}, not '{}'", least,
+         std::numeric_limits<Integer>::max(), text);
   }
   return value;
 }
@@ -29,7 +29,7 @@ gpt2::TokenBias parse_bias(const std::string& text) {
   const float bias = std::strtof(number.c_str(), &stop);
   if (number.empty() || *stop != '\0' || text.find_first_not_of("0123456789") != equals) {
     fail(ErrorCode::invalid_input,
-         "must be a token's id and a bias, such as 198=-2.5 or 198=-inf, not '", text, "'");
+         "must be a token's id and a bias, such as 198=-2.5 or 198=-inf, not '{}'", text);
   }
   return {parse_whole<gpt2::Token>(text.substr(0, equals), 0), bias};
 }
@@ -69,8 +69,8 @@ float parse_number(const std::string& text, int least) {
   char* stop = nullptr;
   const float value = std::strtof(text.c_str(), &stop);
   if (text.empty() || *stop != '\0' || !std::isfinite(value) || value < static_cast<float>(least)) {
-    fail(ErrorCode::invalid_input, "must be a number of at least ", least, ", such as 0.9, not '",
-         text, "'");
+    fail(ErrorCode::invalid_input, "must be a number of at least {}, such as 0.9, not '{}'", least,
+         text);
   }
   return value;
 }

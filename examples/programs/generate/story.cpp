@@ -22,9 +22,21 @@ void Story::add_generated(std::string_view text, std::span<const gpt2::Token> to
 }
 
 void Story::undo() {
-  text_.resize(passages_.back().offset);
+  const Passage last = passages_.back();
+  undone_.push_back({text_.substr(last.offset), last.author, tokens_});
+  text_.resize(last.offset);
   passages_.pop_back();
   match_tokens_to_text();
+}
+
+bool Story::redo() {
+  if (undone_.empty()) return false;
+  Undone& passage = undone_.back();
+  passages_.push_back({text_.size(), passage.author});
+  text_ += passage.text;
+  tokens_ = std::move(passage.story_tokens);
+  undone_.pop_back();
+  return true;
 }
 
 std::optional<Story::Author> Story::last_author() const {
@@ -33,13 +45,16 @@ std::optional<Story::Author> Story::last_author() const {
 }
 
 void Story::add(std::string_view text, Author author) {
-  if (!text.empty()) passages_.push_back({text_.size(), author});
+  if (!text.empty()) {
+    passages_.push_back({text_.size(), author});
+    undone_.clear();
+  }
   text_ += text;
   match_tokens_to_text();
 }
 
-/// Keeps the tokens as far as they spell the text, and encodes the rest. They go further after an
-/// undo or a stop string.
+/// Keeps the tokens that spell the start of the text, and encodes the rest. After an undo or a stop
+/// string, the tokens run past the text's end.
 void Story::match_tokens_to_text() {
   const auto spells_start = [&](const gpt2::Token& last) {
     return text_.starts_with(take(tokenizer_.decode({std::as_const(tokens_).data(), &last + 1})));

@@ -25,6 +25,8 @@ class Story {
                      std::size_t healed_tokens);
   /// Takes off the last passage, which must exist.
   void undo();
+  /// Puts back the passage that was last taken off. False if there is none, or text came since.
+  bool redo();
 
   /// Nothing if there is no passage to undo.
   std::optional<Author> last_author() const;
@@ -37,6 +39,12 @@ class Story {
     Author author = Author::person;
   };
 
+  struct Undone {
+    std::string text;
+    Author author = Author::person;
+    std::vector<gpt2::Token> story_tokens;
+  };
+
   void add(std::string_view text, Author author);
   void match_tokens_to_text();
 
@@ -45,6 +53,7 @@ class Story {
   std::string text_;
   std::vector<gpt2::Token> tokens_;
   std::vector<Passage> passages_;
+  std::vector<Undone> undone_;
 };
 
 }  // namespace cli

@@ -16,6 +16,8 @@ class StoryFile {
   void save(const std::string& text);
   /// Goes on in a new file. Refuses to replace another, or one that was edited meanwhile.
   void save_as(const std::filesystem::path& path, const std::string& text);
+  /// Goes on in a new file of the working folder.
+  void save_anywhere(const std::string& text);
 
   /// What the file holds.
   const std::string& text() const { return text_; }

@@ -1,12 +1,14 @@
 #include "hub/download.hpp"
 
-#include <fstream>
-#include <vector>
+#include <memory>
+#include <set>
+#include <system_error>
+#include <utility>
 
-#include "files/output_file.hpp"
-#include "hub/checksum.hpp"
-#include "hub/file_lock.hpp"
 #include "hub/repository.hpp"
+#include "system/disk.hpp"
+#include "system/path.hpp"
+#include "system/signals.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
 
@@ -15,72 +17,68 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<RemoteFile> list_files(Repository& remote, Parts parts) {
-  std::vector<RemoteFile> files;
-  const auto add = [&](const char* name) {
-    const std::optional<RemoteFile> file = remote.find(name);
-    if (file) files.push_back(*file);
-    return file.has_value();
+/// Creates the folder, and waits until no other process is downloading into it.
+std::unique_ptr<Lockable> lock_folder(const fs::path& folder) {
+  std::unique_ptr<Lockable> lock;
+  try {
+    fs::create_directories(folder);
+    lock = Lockable::open(folder / DownloadRecord::file_name);
+  } catch (const std::system_error& error) {
+    fail(ErrorCode::bad_model, "cannot write in {}: {}; choose another --models-dir",
+         folder.string(), error.code().message());
+  }
+  if (lock->try_lock()) return lock;
+  say(Level::info, "waiting for another process that is downloading this model");
+  while (!lock->try_lock()) pause_for(std::chrono::milliseconds(200));
+  return lock;
+}
+
+fs::path draft_of(const fs::path& folder, const std::string& name) {
+  return folder / path_of(name + ".part");
+}
+
+Contents remote_contents(Repository& remote, const fs::path& folder) {
+  const auto read = [&remote, folder](const std::string& name) {
+    const fs::path draft = draft_of(folder, name);
+    remote.fetch(*remote.find(name), draft);
+    std::string bytes = bytes_of(draft);
+    fs::remove(draft);
+    return bytes;
   };
-  if (parts.vocabulary) {
-    add("tokenizer_config.json");
-    add("added_tokens.json");
-    if (!(add("merges.txt") && add("vocab.json")) && !add("tokenizer.json")) {
-      fail(ErrorCode::bad_model,
-           "it has neither vocab.json and merges.txt nor tokenizer.json; give a folder that has "
-           "them as --tokenizer");
-    }
-  }
-  if (parts.weights) {
-    const auto lacks = [](const char* name) {
-      fail(ErrorCode::bad_model, "it has no ", name, "; choose a model that has");
-    };
-    if (!add("config.json")) lacks("config.json");
-    if (!add("model.safetensors") && !add("pytorch_model.bin")) {
-      lacks("model.safetensors or pytorch_model.bin");
-    }
-  }
-  return files;
+  return {.has = [&remote](const std::string& name) { return remote.find(name).has_value(); },
+          .read = read};
+}
+
+void fetch_all(Repository& remote, const std::set<std::string>& names, const fs::path& folder) {
+  std::uint64_t bytes = 0;
+  for (const std::string& name : names) bytes += remote.find(name)->size.value_or(0);
+  say(Level::info, "downloading {} ({}) into {}", remote.name(), size_text(bytes), folder.string());
+  for (const std::string& name : names) remote.fetch(*remote.find(name), draft_of(folder, name));
+  for (const std::string& name : names) fs::rename(draft_of(folder, name), folder / path_of(name));
 }
 
 }  // namespace
 
-void download(const std::string& repository, const fs::path& folder, Parts needed) {
-  // Before anything is created, so that a misspelt name leaves no folder behind.
-  Repository remote(repository);
+void download(const std::string& repository, const fs::path& folder, Parts needed, bool optional) {
+  // This comes first, so that a misspelt name leaves no folder behind.
+  Repository remote(repository, known_files(), optional);
+  const std::unique_ptr<Lockable> lock = lock_folder(folder);
 
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) {
-    fail(ErrorCode::bad_model, "cannot create ", folder.string(), ": ", error.message(),
-         "; choose another --models-dir");
-  }
-  const FileLock lock(folder / record_name);
+  DownloadRecord record = DownloadRecord::read(folder);
+  if (!is_hash(record.commit)) record.commit = remote.commit();
+  remote.pin(record.commit);
 
-  std::string commit;
-  std::ifstream(folder / record_name) >> commit;
-  const bool pinned = is_hash(commit);
-  remote.pin(pinned ? commit : remote.commit());
+  Manifest manifest =
+      list_files(remote_contents(remote, folder), record.missing_in(folder, needed));
+  std::set<std::string> names;
+  for (const auto& [part, files] : manifest) names.insert(files.begin(), files.end());
+  std::erase_if(names, [&](const std::string& name) { return fs::exists(folder / path_of(name)); });
 
-  std::vector<RemoteFile> files = list_files(remote, missing_parts(folder, needed));
-  std::erase_if(files, [&](const RemoteFile& file) { return fs::exists(folder / file.name); });
-  if (files.empty()) return;
-
-  if (!pinned) {
-    OutputFile record(folder / record_name, OutputFile::Mode::replace);
-    record.write(remote.commit() + '\n');
-    record.sync();
-  }
-  std::uint64_t bytes = 0;
-  for (const RemoteFile& file : files) bytes += file.size.value_or(0);
-  say(Level::info,
-      concat("downloading ", repository, " (", size_text(bytes), ") into ", folder.string()));
-
-  for (const RemoteFile& file : files) {
-    const fs::path draft = folder / (file.name + ".part");
-    remote.fetch(file, draft);
-    fs::rename(draft, folder / file.name);
-  }
+  record.write(folder);  // A download that breaks off resumes from the same commit.
+  if (!names.empty()) fetch_all(remote, names, folder);
+  manifest.merge(record.finished);
+  record.finished = std::move(manifest);
+  record.write(folder);
 }
 
 }  // namespace cli::hub

@@ -1,21 +1,27 @@
+// From the name that a user gives to a model on the disk.
 #pragma once
 
 #include <filesystem>
 #include <string>
-#include <string_view>
 
 #include "hub/model_files.hpp"
 
 namespace cli {
 
-/// Where the model called `name` is: at that path; else under `models_dir`; else, for a known name
-/// or owner/name, in Hugging Face's cache; else downloaded into `models_dir`, unless a reason not
-/// to download is given.
-std::filesystem::path find_model(const std::string& name, const std::filesystem::path& models_dir,
-                                 Parts needed, std::string_view no_download_reason = {});
+/// The default of `--models-dir`. An installed program runs from anywhere, so it takes the user's
+/// cache. One in the checkout takes `models`.
+std::string default_models_dir();
 
-/// The folder of GPT-2's own vocabulary, found in the same way, for a model that came without one.
-std::filesystem::path find_standard_vocabulary(const std::filesystem::path& models_dir,
-                                               std::string_view no_download_reason = {});
+struct ModelSearch {
+  /// Looks for `name` as a path, then under `models_dir`. A known name or owner/name is then looked
+  /// for in Hugging Face's cache, and last downloaded into `models_dir`.
+  std::filesystem::path find(const std::string& name, Parts needed) const;
+
+  /// The folder of GPT-2's own vocabulary, for a model that came without one.
+  std::filesystem::path find_standard_vocabulary() const;
+
+  std::filesystem::path models_dir;
+  bool dry_run = false;  ///< Downloads nothing.
+};
 
 }  // namespace cli

@@ -3,16 +3,19 @@
 #include <curl/curl.h>
 
 #include <array>
+#include <charconv>
 #include <exception>
 
 #include "gpt2/version.hpp"
+#include "hub/settings.hpp"
 #include "system/environment.hpp"
 #include "system/signals.hpp"
 
 namespace cli::hub {
 namespace {
 
-/// "https://host:443". It is safe to show, which a URL with a password or a signature is not.
+/// Gives "https://host:443". Messages show only this, since a URL may hold a password or a
+/// signature.
 std::string origin_of(const std::string& url) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
   const auto part = [&](CURLUPart which) {
@@ -24,9 +27,9 @@ std::string origin_of(const std::string& url) {
   const bool valid = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
   const std::string scheme = valid ? part(CURLUPART_SCHEME) : "";
   if (scheme != "http" && scheme != "https") {
-    fail(ErrorCode::bad_model, "'", url, "' is not an http or https address; check HF_ENDPOINT");
+    fail(ErrorCode::bad_model, "'{}' is not an http or https address; check HF_ENDPOINT", url);
   }
-  return concat(scheme, "://", part(CURLUPART_HOST), ':', part(CURLUPART_PORT));
+  return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
 }
 
 struct Transfer {
@@ -73,12 +76,13 @@ int stop_if_interrupted(void* /*data*/, curl_off_t /*to_receive*/, curl_off_t /*
   return interrupted() ? 1 : 0;
 }
 
-void set_connection_options(CURL* curl) {
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, concat("libgpt2/", gpt2::version).c_str());
+void set_connection_options(CURL* curl, std::chrono::seconds timeout) {
+  const auto seconds = static_cast<long>(timeout.count());
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, fmt::format("libgpt2/{}", gpt2::version).c_str());
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 20L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, seconds);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 30L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, seconds);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L * 1024);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, stop_if_interrupted);
@@ -89,16 +93,39 @@ void set_connection_options(CURL* curl) {
   }
 }
 
+std::optional<std::chrono::seconds> wait_asked_for(CURL* curl, const Response& response) {
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+  // The hub's own header reads "resolvers";r=0;t=55 where no request remains for 55 seconds.
+  std::string limit = response.header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view used_up = ";r=0;t=";
+  if (const std::size_t at = limit.find(used_up); at != std::string::npos) {
+    std::from_chars(limit.data() + at + used_up.size(), limit.data() + limit.size(), seconds);
+  }
+  if (seconds <= 0) return {};
+  return std::chrono::seconds(seconds);
+}
+
 [[noreturn]] void report(CURLcode code, const std::string& origin, const char* detail) {
   const std::string reason = *detail != '\0' ? detail : curl_easy_strerror(code);
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
-    fail(ErrorCode::bad_model, "cannot trust ", origin, " (", reason,
-         "); if your network has its own certificates, name their file in CURL_CA_BUNDLE");
+    fail(ErrorCode::bad_model,
+         "cannot trust {} ({}); if your network has its own certificates, name their file in "
+         "CURL_CA_BUNDLE",
+         origin, reason);
   }
-  throw Outage(concat("the connection to ", origin, " failed (", reason, ')'));
+  throw Outage(fmt::format("the connection to {} failed ({})", origin, reason));
 }
 
 }  // namespace
+
+std::string url_escaped(const std::string& text) {
+  const std::unique_ptr<char, void (*)(void*)> escaped(curl_easy_escape(nullptr, text.c_str(), 0),
+                                                       curl_free);
+  if (!escaped) throw std::bad_alloc();
+  return escaped.get();
+}
 
 std::string Response::header(const std::string& lower_case_name) const {
   const auto found = headers.find(lower_case_name);
@@ -120,16 +147,16 @@ Response HttpClient::perform(const std::string& url, std::uint64_t offset,
                              const Receiver* receive) {
   const std::string origin = origin_of(url);
   if (home_.starts_with("https:") && !origin.starts_with("https:")) {
-    fail(ErrorCode::bad_model, home_, " points to ", origin, ", which is not encrypted");
+    fail(ErrorCode::bad_model, "{} points to {}, which is not encrypted", home_, origin);
   }
   CURL* curl = curl_.get();
   Transfer transfer{.curl = curl, .receive = receive, .response = {.from_home = origin == home_}};
   std::array<char, CURL_ERROR_SIZE> detail{};
 
-  set_connection_options(curl);
+  set_connection_options(curl, receive == nullptr ? lookup_timeout() : download_timeout());
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_NOBODY, receive == nullptr ? 1L : 0L);
-  if (offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, concat(offset, '-').c_str());
+  if (offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
   if (origin == home_ && !token_.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token_.c_str());
@@ -145,6 +172,7 @@ Response HttpClient::perform(const std::string& url, std::uint64_t offset,
   const char* redirect = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
   if (redirect != nullptr) transfer.response.redirect = redirect;
+  transfer.response.retry_after = wait_asked_for(curl, transfer.response);
   // The connection stays open, but no option, least of all the token, reaches the next request.
   curl_easy_reset(curl);
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,7 +15,10 @@ namespace cli::hub {
 
 /// A failure that may pass: a broken connection, or a busy server.
 struct Outage : Failure {
-  explicit Outage(const std::string& message) : Failure({ErrorCode::bad_model, message}) {}
+  explicit Outage(const std::string& message, std::optional<std::chrono::seconds> asked = {})
+      : Failure({ErrorCode::bad_model, message}), retry_after(asked) {}
+
+  std::optional<std::chrono::seconds> retry_after;  ///< The wait that the server asks for.
 };
 
 struct Response {
@@ -23,8 +28,11 @@ struct Response {
   int status = 0;
   std::map<std::string, std::string> headers = {};
   std::string redirect = {};  ///< An absolute URL, if the server points elsewhere.
-  bool from_home = false;     ///< From the client's own server, not one that it pointed to.
+  std::optional<std::chrono::seconds> retry_after = {};
+  bool from_home = false;  ///< From the client's own server, not one that it pointed to.
 };
+
+std::string url_escaped(const std::string& text);
 
 /// Makes one request at a time, and leaves redirects to its caller.
 class HttpClient {

@@ -1,7 +1,7 @@
-#include "hub/models_dir.hpp"
-
+// Alone in its file, because it is compiled again for the installed programs.
 #include <filesystem>
 
+#include "hub/find_model.hpp"
 #include "system/environment.hpp"
 #include "system/path.hpp"
 

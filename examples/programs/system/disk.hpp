@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <optional>
+#include <sstream>
 #include <string>
 
 #include "system/streams.hpp"
@@ -23,7 +25,7 @@ class Reader {
   virtual std::uint64_t size() const = 0;
   /// Whether this is an ordinary file, and the stream is redirected to it.
   virtual bool is_file_of(Stream stream) const = 0;
-  /// Some more bytes: none if none come within `patience`, and nothing at the end.
+  /// Returns more bytes, an empty string if none come within `patience`, or nullopt at the end.
   virtual std::optional<std::string> read(std::chrono::milliseconds patience) = 0;
 };
 
@@ -39,7 +41,14 @@ class Lockable {
   virtual bool try_lock() = 0;
 };
 
-/// False, with `errno` set, on failure. A pipe has no disk behind it, which is none.
+/// Returns false and sets `errno` on failure. Syncing a pipe does nothing, and succeeds.
 bool sync_to_disk(std::FILE* file);
+
+/// Empty if the file cannot be read. Unlike `Input`, it works after Ctrl-C.
+inline std::string bytes_of(const std::filesystem::path& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return bytes.str();
+}
 
 }  // namespace cli

@@ -8,6 +8,8 @@ namespace cli {
 
 /// Ctrl-C calls `handler`, on any thread. A closed pipe and a file size limit become failed writes.
 void on_interrupt(void (*handler)() noexcept);
+/// Closing the terminal or a request to terminate calls `handler`, and the program goes on.
+void on_hangup(void (*handler)() noexcept);
 
 /// Whether arguments, variables and paths reach the program as the user wrote them.
 bool keeps_any_name();

@@ -36,8 +36,8 @@ std::string prefix(Level level) {
   if (level < Level::warning) return {};
   const bool error = level == Level::error;
   const char* word = error ? "error:" : "warning:";
-  if (!console().colour) return concat(word, ' ');
-  return concat(error ? "\x1b[1;31m" : "\x1b[1;33m", word, "\x1b[0m ");
+  if (!console().colour) return fmt::format("{} ", word);
+  return fmt::format("{}{}\x1b[0m ", error ? "\x1b[1;31m" : "\x1b[1;33m", word);
 }
 
 }  // namespace
@@ -62,8 +62,8 @@ void say_once(Level level, std::string_view message) {
     say(level, message);
   } else {
     const bool all_shown = console().least_level == Level::debug;
-    say(level, concat(console().subject, ": ", message,
-                      all_shown ? "" : " (--verbose shows any more like this)"));
+    say(level, fmt::format("{}: {}{}", console().subject, message,
+                           all_shown ? "" : " (--verbose shows any more like this)"));
   }
 }
 
@@ -82,12 +82,12 @@ void ProgressBar::show(std::optional<double> done, std::string_view detail) {
     constexpr std::size_t cells = 20;
     const auto percent = static_cast<std::size_t>(std::clamp(*done, 0.0, 1.0) * 100);
     const std::size_t filled = percent * cells / 100;
-    line += concat('[', std::string(filled, '#'), std::string(cells - filled, '.'), "] ", percent,
-                   "% ");
+    line += fmt::format("[{}{}] {}% ", std::string(filled, '#'), std::string(cells - filled, '.'),
+                        percent);
   }
   line += detail;
   // A line that wraps could not be erased.
-  write_stderr(concat(erase_line, printable(line.substr(0, terminal_columns() - 1))));
+  write_stderr(fmt::format("{}{}", erase_line, printable(line.substr(0, terminal_columns() - 1))));
   console().bar_shown = true;
 }
 

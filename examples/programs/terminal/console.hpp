@@ -1,6 +1,8 @@
 // Everything that goes to stderr: notices, errors and the progress bar.
 #pragma once
 
+#include <spdlog/fmt/fmt.h>
+
 #include <chrono>
 #include <optional>
 #include <string>
@@ -14,6 +16,12 @@ enum class Level { debug, info, warning, error };
 void set_least_level(Level level);
 
 void say(Level level, std::string_view message);
+
+template <class First, class... Rest>
+void say(Level level, fmt::format_string<const First&, const Rest&...> format, const First& first,
+         const Rest&... rest) {
+  say(level, fmt::format(format, first, rest...));
+}
 
 /// Drops a message that differs from an earlier one only in its numbers, unless at level `debug`:
 /// every line of a batch file may earn the same one.

@@ -2,20 +2,17 @@
 
 #include <cerrno>
 #include <cmath>
-#include <iomanip>
 #include <system_error>
 
 namespace cli {
 
-std::string fixed(double value, int decimals) {
-  return concat(std::fixed, std::setprecision(decimals), value);
-}
+std::string fixed(double value, int decimals) { return fmt::format("{:.{}f}", value, decimals); }
 
 std::string size_text(std::uint64_t bytes) {
   if (bytes < 1024) return counted(bytes, "byte");
   const auto rounded_up = [](double value, int decimals) {
     const double scale = std::pow(10, decimals);
-    return fixed(std::ceil(value * scale) / scale, decimals);
+    return fmt::format("{:.{}f}", std::ceil(value * scale) / scale, decimals);
   };
   double size = static_cast<double>(bytes) / 1024;
   for (const char* unit : {" KiB", " MiB"}) {
@@ -26,7 +23,7 @@ std::string size_text(std::uint64_t bytes) {
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {
-  return concat(count, ' ', noun, count == 1 ? "" : "s");
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string lower_case(std::string_view text) {

@@ -29,8 +29,8 @@ void write_coloured(std::string_view text, std::string_view colours) {
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find('\n'));
     const std::string_view end = text.substr(line.size(), 1);
-    write_stdout(
-        concat("\x1b[", colours, 'm', printable(line), end.empty() ? "" : " ", "\x1b[0m", end));
+    write_stdout(fmt::format("\x1b[{}m{}{}\x1b[0m{}", colours, printable(line),
+                             end.empty() ? "" : " ", end));
     text.remove_prefix(line.size() + end.size());
   }
 }

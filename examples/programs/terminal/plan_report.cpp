@@ -1,6 +1,5 @@
 #include "terminal/plan_report.hpp"
 
-#include <iomanip>
 #include <nlohmann/json.hpp>
 
 #include "batch/json.hpp"
@@ -12,15 +11,14 @@ bool on_gpu(const gpt2::Plan& plan) { return plan.device.starts_with("cuda"); }
 
 std::string summary(const EngineFlags& flags, const gpt2::Plan& plan) {
   const std::string threads = counted(static_cast<std::uint64_t>(plan.threads), "thread") + ", ";
-  return concat(flags.model.name, " on ", plan.device, ", ", on_gpu(plan) ? "" : threads,
-                name_of(flags.options.precision), ", ", size_text(plan.total_bytes), ", batch ",
-                plan.batch_size, ", context ", plan.context);
+  return fmt::format("{} on {}, {}{}, {}, batch {}, context {}", flags.model.name, plan.device,
+                     on_gpu(plan) ? "" : threads, name_of(plan.precision),
+                     size_text(plan.total_bytes), plan.batch_size, plan.context);
 }
 
 std::string plan_as_text(const gpt2::Plan& plan, std::uint64_t budget_bytes) {
   const auto row = [](const char* name, std::uint64_t bytes, const char* note = "") {
-    return concat("  ", std::left, std::setw(10), name, std::right, std::setw(10), size_text(bytes),
-                  note, '\n');
+    return fmt::format("  {:<10}{:>10}{}\n", name, size_text(bytes), note);
   };
   const std::string beside =
       on_gpu(plan) ? row("driver", plan.driver_bytes,
@@ -53,7 +51,7 @@ std::string plan_as_json(const gpt2::Plan& plan, const gpt2::Options& options) {
       {"batch_size", plan.batch_size},
       {"context", plan.context},
       {"threads", plan.threads},
-      {"precision", name_of(options.precision)},
+      {"precision", name_of(plan.precision)},
       {"device", plan.device},
   });
 }

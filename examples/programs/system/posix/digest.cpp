@@ -1,4 +1,4 @@
-#include "hub/digest.hpp"
+#include "system/digest.hpp"
 
 #include <openssl/evp.h>
 

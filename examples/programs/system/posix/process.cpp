@@ -21,6 +21,18 @@ void on_interrupt(void (*handler)() noexcept) {
   sigaction(SIGXFSZ, &action, nullptr);
 }
 
+void on_hangup(void (*handler)() noexcept) {
+  static void (*const registered)() noexcept = handler;
+  struct sigaction action {};
+  action.sa_handler = [](int) { registered(); };
+  for (const int signal : {SIGHUP, SIGTERM}) {
+    struct sigaction before {};
+    sigaction(signal, nullptr, &before);
+    // Under nohup, the signal stays ignored.
+    if (before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
+  }
+}
+
 bool keeps_any_name() { return true; }
 
 std::uint64_t process_id() { return static_cast<std::uint64_t>(getpid()); }

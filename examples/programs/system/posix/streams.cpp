@@ -65,8 +65,8 @@ void write_stdout(std::string_view bytes) {
     } else if (errno == EAGAIN) {
       wait_for_room(100);
     } else if (errno != EINTR) {
-      fail(ErrorCode::internal, "cannot write the results: ", last_system_error(),
-           "; the output is incomplete");
+      fail(ErrorCode::internal, "cannot write the results: {}; the output is incomplete",
+           last_system_error());
     }
   }
 }

@@ -1,4 +1,4 @@
-#include "hub/digest.hpp"
+#include "system/digest.hpp"
 
 #include <windows.h>
 // After windows.h, whose types it uses.

@@ -19,6 +19,18 @@ void on_interrupt(void (*handler)() noexcept) {
   SetConsoleCtrlHandler(on_event, TRUE);
 }
 
+void on_hangup(void (*handler)() noexcept) {
+  static void (*const registered)() noexcept = handler;
+  const auto on_event = [](DWORD event) -> BOOL {
+    if (event == CTRL_C_EVENT || event == CTRL_BREAK_EVENT) return FALSE;
+    registered();
+    // Windows ends the process when this returns. Until then, `main` has a few seconds to finish.
+    Sleep(INFINITE);
+    return TRUE;
+  };
+  SetConsoleCtrlHandler(on_event, TRUE);
+}
+
 // programs.manifest asks for this code page, which Windows grants since 10, version 1903.
 bool keeps_any_name() { return GetACP() == CP_UTF8; }
 

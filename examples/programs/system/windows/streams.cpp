@@ -67,9 +67,8 @@ void write_stdout(std::string_view bytes) {
   if (error == ERROR_NO_DATA || error == ERROR_BROKEN_PIPE || error == ERROR_PIPE_NOT_CONNECTED) {
     throw NothingLeftToDo();
   }
-  fail(ErrorCode::internal, "cannot write the results: ",
-       std::system_category().default_error_condition(int(error)).message(),
-       "; the output is incomplete");
+  fail(ErrorCode::internal, "cannot write the results: {}; the output is incomplete",
+       std::system_category().default_error_condition(int(error)).message());
 }
 
 void write_stderr(std::string_view bytes) noexcept { write_to(Stream::error, bytes); }

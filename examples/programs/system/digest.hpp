@@ -10,7 +10,7 @@ namespace cli::hub {
 
 enum class Algorithm { sha1, sha256 };
 
-/// Of all that `next` returns, until it returns nothing.
+/// Hashes the chunks that `next` returns, until it returns nothing.
 std::vector<unsigned char> digest(Algorithm algorithm,
                                   const std::function<std::optional<std::string>()>& next);
 
