@@ -13,7 +13,6 @@ add_library(gpt2_cli STATIC
   files/utf8.cpp
   flags/command_line.cpp
   flags/model_flags.cpp
-  flags/request_settings.cpp
   flags/setting.cpp
   hub/find_model.cpp
   hub/model_files.cpp
@@ -22,15 +21,13 @@ add_library(gpt2_cli STATIC
   system/${GPT2_SYSTEM}/disk.cpp
   system/${GPT2_SYSTEM}/process.cpp
   system/${GPT2_SYSTEM}/streams.cpp
-  system/signals.cpp
+  system/process.cpp
   tables/delimited.cpp
   tables/stimuli.cpp
   tables/table.cpp
   tables/table_header.cpp
   terminal/console.cpp
   terminal/format.cpp
-  terminal/output.cpp
-  terminal/plan_report.cpp
   terminal/program.cpp)
 gpt2_compile_options(gpt2_cli)
 target_include_directories(gpt2_cli PUBLIC .)
@@ -67,7 +64,7 @@ foreach(program generate score tokenize convert bench doctor)
 endforeach()
 
 target_sources(generate PRIVATE
-  generate/keyboard.cpp generate/story.cpp generate/story_file.cpp generate/writing_loop.cpp)
+  generate/keyboard.cpp generate/story.cpp generate/writing_loop.cpp)
 if(NOT WIN32)
   target_sources(generate PRIVATE generate/line_editor.cpp)
   target_link_libraries(generate PRIVATE gpt2_libedit)

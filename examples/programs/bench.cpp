@@ -2,13 +2,12 @@
 #include <algorithm>
 
 #include "batch/open_engine.hpp"
+#include "bench/machine.hpp"
 #include "bench/report.hpp"
-#include "bench/stopwatch.hpp"
 #include "bench/workload.hpp"
 #include "system/process.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
-#include "terminal/output.hpp"
 
 namespace cli {
 namespace {

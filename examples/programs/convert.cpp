@@ -3,8 +3,8 @@
 
 #include "batch/open_engine.hpp"
 #include "flags/model_flags.hpp"
-#include "system/path.hpp"
-#include "system/signals.hpp"
+#include "system/disk.hpp"
+#include "system/process.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
 

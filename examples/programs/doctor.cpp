@@ -6,8 +6,8 @@
 #include "flags/model_flags.hpp"
 #include "gpt2/diagnose.hpp"
 #include "gpt2/version.hpp"
+#include "terminal/console.hpp"
 #include "terminal/failure.hpp"
-#include "terminal/output.hpp"
 
 namespace cli {
 namespace {

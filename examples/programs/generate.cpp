@@ -4,7 +4,7 @@
 
 #include "batch/open_engine.hpp"
 #include "batch/runner.hpp"
-#include "flags/request_settings.hpp"
+#include "flags/setting.hpp"
 #include "generate/writing_loop.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"

@@ -4,13 +4,12 @@
 #include "batch/open_engine.hpp"
 #include "batch/runner.hpp"
 #include "files/npy_file.hpp"
-#include "flags/request_settings.hpp"
+#include "flags/setting.hpp"
 #include "score/report.hpp"
 #include "score/texts.hpp"
-#include "system/path.hpp"
+#include "system/disk.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
-#include "terminal/output.hpp"
 
 namespace cli {
 namespace {

@@ -5,9 +5,9 @@
 #include "files/input.hpp"
 #include "files/text_file.hpp"
 #include "flags/model_flags.hpp"
-#include "flags/request_settings.hpp"
+#include "flags/setting.hpp"
+#include "terminal/console.hpp"
 #include "terminal/failure.hpp"
-#include "terminal/output.hpp"
 
 namespace cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "system/path.hpp"
-#include "system/signals.hpp"
+#include "system/disk.hpp"
+#include "system/process.hpp"
 #include "terminal/failure.hpp"
 
 namespace cli {

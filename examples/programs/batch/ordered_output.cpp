@@ -1,6 +1,6 @@
 #include "batch/ordered_output.hpp"
 
-#include "terminal/output.hpp"
+#include "terminal/console.hpp"
 
 namespace cli {
 

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "system/signals.hpp"
+#include "system/process.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
-#include "terminal/output.hpp"
 
 namespace cli {
 namespace {

@@ -13,9 +13,7 @@
 #include <span>
 #include <vector>
 
-#include "bench/probes.hpp"
-#include "bench/stopwatch.hpp"
-#include "system/signals.hpp"
+#include "system/process.hpp"
 
 namespace cli {
 namespace {

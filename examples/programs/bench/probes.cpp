@@ -1,7 +1,7 @@
-#include "bench/probes.hpp"
-
 #include <array>
 #include <cstdint>
+
+#include "bench/machine.hpp"
 
 #ifdef __x86_64__
 #include <immintrin.h>

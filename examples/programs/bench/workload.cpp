@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "bench/stopwatch.hpp"
-#include "system/signals.hpp"
+#include "bench/machine.hpp"
+#include "system/process.hpp"
 #include "terminal/failure.hpp"
 
 namespace cli {

@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-#include "system/signals.hpp"
+#include "system/process.hpp"
 #include "terminal/failure.hpp"
 
 namespace cli {

@@ -1,7 +1,6 @@
 #include "files/output_file.hpp"
 
 #include "system/disk.hpp"
-#include "system/path.hpp"
 #include "system/process.hpp"
 #include "terminal/failure.hpp"
 

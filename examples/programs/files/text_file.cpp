@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "system/signals.hpp"
+#include "system/process.hpp"
 #include "system/streams.hpp"
 
 namespace cli {

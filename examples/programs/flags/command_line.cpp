@@ -4,10 +4,9 @@
 #include <filesystem>
 
 #include "gpt2/version.hpp"
-#include "system/path.hpp"
+#include "system/disk.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
-#include "terminal/output.hpp"
 
 namespace cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "flags/setting.hpp"
-#include "terminal/program.hpp"
+#include "terminal/failure.hpp"
 
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's own.
 class App;
@@ -18,7 +18,7 @@ namespace cli {
 /// A program's flags and its help. It adds `--help`, `--version`, `--quiet` and `--verbose`.
 class CommandLine {
  public:
-  /// Fails with a message that lacks only the flag's name.
+  /// On failure, its message is meant to follow the flag's name.
   using Parser = std::function<void(const std::string& value)>;
 
   CommandLine(const std::string& summary, const std::string& examples);

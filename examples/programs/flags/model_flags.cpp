@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "gpt2/convert.hpp"
-#include "system/path.hpp"
+#include "system/disk.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
 

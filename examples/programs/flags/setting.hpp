@@ -33,8 +33,13 @@ using Settings = std::vector<Setting>;
 /// Stores a value as typed. A switch needs none, and a list grows by one.
 void set_from_text(const Setting& setting, const std::string& text);
 
-/// These fail with a message that lacks only the setting's name.
+/// On failure, their message is meant to follow the setting's name.
 int parse_integer(const std::string& text, int least);
 float parse_number(const std::string& text, int least);
+
+/// Each setting of a request is defined once, for its flag and for its key in a batch file.
+Settings settings_of(gpt2::Request& request);
+Settings settings_of(gpt2::ScoreRequest& request);
+Settings settings_of(gpt2::EncodeOptions& options);
 
 }  // namespace cli

@@ -3,7 +3,7 @@
 #include <cctype>
 #include <utility>
 
-#include "system/signals.hpp"
+#include "system/process.hpp"
 #include "system/streams.hpp"
 #include "terminal/format.hpp"
 

@@ -12,7 +12,7 @@
 
 #include "generate/keyboard.hpp"
 #include "system/disk.hpp"
-#include "system/signals.hpp"
+#include "system/process.hpp"
 #include "system/streams.hpp"
 #include "terminal/console.hpp"
 #include "terminal/format.hpp"

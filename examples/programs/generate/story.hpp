@@ -1,5 +1,7 @@
+// The story of `generate --interactive`, in memory and in its file.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,8 +12,8 @@
 
 namespace cli {
 
-/// A text that grows and shrinks at its end, with tokens that spell it. The model's own tokens are
-/// kept: encoding their text might give others, and the engine would compute those afresh.
+/// A text that grows and shrinks at its end, with tokens that spell it. It keeps the model's own
+/// tokens, because encoding their text again might give others, which the prefix cache would miss.
 class Story {
  public:
   enum class Author { person, model };
@@ -54,6 +56,29 @@ class Story {
   std::vector<gpt2::Token> tokens_;
   std::vector<Passage> passages_;
   std::vector<Undone> undone_;
+};
+
+/// Where a story is kept. The file always holds a whole version of it.
+class StoryFile {
+ public:
+  /// Reads the file, if it exists. Without a path, the first save takes a name that is free.
+  explicit StoryFile(const std::optional<std::string>& path);
+
+  /// Does nothing if the file has this text already.
+  void save(const std::string& text);
+  /// Goes on in a new file. Refuses to replace another, or one that was edited meanwhile.
+  void save_as(const std::filesystem::path& path, const std::string& text);
+  /// Goes on in a new file of the working folder.
+  void save_anywhere(const std::string& text);
+
+  /// What the file holds.
+  const std::string& text() const { return text_; }
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+  std::string text_;
+  std::string bytes_;  ///< As last read or written.
 };
 
 }  // namespace cli

@@ -6,14 +6,13 @@
 
 #include "batch/json.hpp"
 #include "batch/open_engine.hpp"
-#include "flags/request_settings.hpp"
+#include "flags/setting.hpp"
 #include "generate/keyboard.hpp"
 #include "generate/story.hpp"
-#include "system/path.hpp"
-#include "system/signals.hpp"
+#include "system/disk.hpp"
+#include "system/process.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
-#include "terminal/output.hpp"
 
 namespace cli {
 namespace {

@@ -1,7 +1,7 @@
 // `generate --interactive`: a person and the model take turns at one story.
 #pragma once
 
-#include "generate/story_file.hpp"
+#include "generate/story.hpp"
 #include "gpt2/engine.hpp"
 
 namespace cli {

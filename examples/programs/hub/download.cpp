@@ -7,8 +7,7 @@
 
 #include "hub/repository.hpp"
 #include "system/disk.hpp"
-#include "system/path.hpp"
-#include "system/signals.hpp"
+#include "system/process.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
 

@@ -8,8 +8,8 @@
 
 #include "hub/download.hpp"
 #include "hub/settings.hpp"
-#include "system/path.hpp"
-#include "system/signals.hpp"
+#include "system/disk.hpp"
+#include "system/process.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
 

@@ -8,8 +8,7 @@
 
 #include "gpt2/version.hpp"
 #include "hub/settings.hpp"
-#include "system/environment.hpp"
-#include "system/signals.hpp"
+#include "system/process.hpp"
 
 namespace cli::hub {
 namespace {

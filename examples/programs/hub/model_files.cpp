@@ -8,7 +8,6 @@
 
 #include "files/output_file.hpp"
 #include "system/disk.hpp"
-#include "system/path.hpp"
 #include "terminal/failure.hpp"
 
 namespace cli::hub {

@@ -2,8 +2,8 @@
 #include <filesystem>
 
 #include "hub/find_model.hpp"
-#include "system/environment.hpp"
-#include "system/path.hpp"
+#include "system/disk.hpp"
+#include "system/process.hpp"
 
 namespace cli {
 namespace {

@@ -7,8 +7,8 @@
 #include "files/input.hpp"
 #include "files/output_file.hpp"
 #include "hub/settings.hpp"
-#include "system/digest.hpp"
-#include "system/signals.hpp"
+#include "system/disk.hpp"
+#include "system/process.hpp"
 
 namespace cli::hub {
 namespace {

@@ -5,8 +5,7 @@
 #include <fstream>
 #include <initializer_list>
 
-#include "system/environment.hpp"
-#include "system/path.hpp"
+#include "system/disk.hpp"
 #include "system/process.hpp"
 #include "terminal/format.hpp"
 

@@ -7,8 +7,8 @@
 #include <numbers>
 
 #include "tables/delimited.hpp"
+#include "terminal/console.hpp"
 #include "terminal/format.hpp"
-#include "terminal/output.hpp"
 
 namespace cli {
 namespace {

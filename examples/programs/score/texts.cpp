@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "flags/request_settings.hpp"
+#include "flags/setting.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
 

@@ -1,4 +1,4 @@
-// Files as each system has them. posix/ and windows/ define this.
+// Paths, files and their checksums. posix/ and windows/ define the parts that differ.
 #pragma once
 
 #include <chrono>
@@ -6,14 +6,22 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <sstream>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "system/streams.hpp"
 
 namespace cli {
+
+/// The programs' text is UTF-8. MinGW's `path` would take a plain string for Latin-1.
+inline std::filesystem::path path_of(std::string_view text) {
+  return std::u8string(text.begin(), text.end());
+}
 
 /// A file, a pipe or, for "-", standard input. Failures are thrown as `std::system_error`.
 class Reader {
@@ -50,5 +58,12 @@ inline std::string bytes_of(const std::filesystem::path& path) {
   bytes << std::ifstream(path, std::ios::binary).rdbuf();
   return bytes.str();
 }
+
+enum class Algorithm { sha1, sha256 };
+
+/// Hashes the chunks that `next` returns, until it returns nothing. Only a build with downloads has
+/// it.
+std::vector<unsigned char> digest(Algorithm algorithm,
+                                  const std::function<std::optional<std::string>()>& next);
 
 }  // namespace cli

@@ -1,4 +1,4 @@
-// The three standard streams, as each system has them. posix/ and windows/ define this.
+// The three standard streams. posix/ and windows/ define this.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ void reserve_streams() noexcept;
 bool is_terminal(Stream stream);
 /// Whether it is a terminal that obeys escape sequences.
 bool takes_escapes(Stream stream);
-/// Of stderr's terminal.
+/// The width of the terminal that stderr goes to.
 std::size_t terminal_columns();
 
 /// These write the exact bytes, at once. A closed pipe on stdout ends the program quietly, and any

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "system/signals.hpp"
+#include "system/process.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
 

@@ -1,4 +1,5 @@
-// Everything that goes to stderr: notices, errors and the progress bar.
+// Results go to stdout, unbuffered, so that what is finished is written however the program ends.
+// Notices, errors and the progress bar go to stderr.
 #pragma once
 
 #include <spdlog/fmt/fmt.h>
@@ -10,9 +11,19 @@
 
 namespace cli {
 
+bool output_is_terminal();
+bool output_takes_colour();
+
+/// A terminal gets the text made `printable`, and anything else its exact bytes. A closed pipe ends
+/// the program quietly, and any other failure with an error.
+void write_output(std::string_view text);
+
+/// `colours` are the parameters of an SGR escape sequence, such as "1;31".
+void write_coloured(std::string_view text, std::string_view colours);
+
 enum class Level { debug, info, warning, error };
 
-/// Messages below this level are dropped, and above `info` so is the progress bar.
+/// Drops messages below this level. A level above `info` also hides the progress bar.
 void set_least_level(Level level);
 
 void say(Level level, std::string_view message);
@@ -23,8 +34,8 @@ void say(Level level, fmt::format_string<const First&, const Rest&...> format, c
   say(level, fmt::format(format, first, rest...));
 }
 
-/// Drops a message that differs from an earlier one only in its numbers, unless at level `debug`:
-/// every line of a batch file may earn the same one.
+/// Drops a message that differs from an earlier one only in its numbers, because every line of a
+/// batch file may cause the same one. `--verbose` shows them all.
 void say_once(Level level, std::string_view message);
 
 /// While it lives, `say_once` names what its messages are about, as in "line 7: …".

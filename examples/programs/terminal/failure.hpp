@@ -1,9 +1,9 @@
-// The library returns its errors. A program has one place to report them, so here they are thrown.
+// The library returns its errors. The programs throw them, so that `run_program` reports them all.
 #pragma once
 
+#include <span>
 #include <stdexcept>
 #include <string_view>
-#include <type_traits>
 #include <utility>
 
 #include "gpt2/result.hpp"
@@ -26,18 +26,9 @@ class Failure : public std::runtime_error {
 /// Ends the program with status 0: it has shown its help, or nobody reads its output any more.
 struct NothingLeftToDo : std::exception {};
 
-/// Takes a format and its arguments: `fail(code, "cannot read {}", path)`. Until every caller is
-/// converted, parts whose first is no format are still joined. `format` then becomes a
-/// `fmt::format_string<Args...>`, so pass a ready message as `fail(code, "{}", message)`.
-template <class First, class... Args>
-[[noreturn]] void fail(ErrorCode code, const First& format, const Args&... args) {
-  if constexpr (std::is_array_v<First>) {
-    for (const char* mark : {"{}", "{:", "{{", "{0"}) {
-      if (std::string_view(format).find(mark) == std::string_view::npos) continue;
-      throw Failure({code, fmt::vformat(format, fmt::make_format_args(args...))});
-    }
-  }
-  throw Failure({code, concat(format, args...)});
+template <class... Args>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
+  throw Failure({code, fmt::format(format, std::forward<Args>(args)...)});
 }
 
 template <class T>
@@ -45,5 +36,10 @@ T take(gpt2::Result<T> result) {
   if (!result) throw Failure(result.error());
   return *std::move(result);
 }
+
+using Arguments = std::span<const char* const>;
+
+/// Runs a program's body. What it throws becomes a message and an exit status.
+int run_program(int argc, const char* const* argv, void (*body)(Arguments)) noexcept;
 
 }  // namespace cli

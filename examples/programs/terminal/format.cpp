@@ -6,8 +6,6 @@
 
 namespace cli {
 
-std::string fixed(double value, int decimals) { return fmt::format("{:.{}f}", value, decimals); }
-
 std::string size_text(std::uint64_t bytes) {
   if (bytes < 1024) return counted(bytes, "byte");
   const auto rounded_up = [](double value, int decimals) {

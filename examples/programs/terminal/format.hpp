@@ -4,22 +4,10 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <cstdint>
-#include <sstream>
 #include <string>
 #include <string_view>
 
 namespace cli {
-
-/// Being replaced by `fmt::format`.
-template <class... Parts>
-std::string concat(const Parts&... parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
-}
-
-/// Being replaced by `{:.2f}`.
-std::string fixed(double value, int decimals);
 
 /// "126 MiB", "1.50 GiB". Rounded up, so that a size that is shown is enough as a budget.
 std::string size_text(std::uint64_t bytes);

@@ -1,9 +1,7 @@
-#include "terminal/program.hpp"
 
 #include <new>
 
 #include "system/process.hpp"
-#include "system/signals.hpp"
 #include "system/streams.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
@@ -33,7 +31,7 @@ int exit_status(ErrorCode code) {
 }
 
 int report(ErrorCode code, const char* message) {
-  // Ctrl-C makes whatever it lands in fail, each in its own words.
+  // Ctrl-C makes the call that is under way fail, and that failure's own message would mislead.
   if (interrupted()) {
     say(Level::info, "interrupted");
     return exit_status(ErrorCode::cancelled);

@@ -1,12 +1,11 @@
-#include "system/digest.hpp"
-
 #include <openssl/evp.h>
 
 #include <memory>
 
+#include "system/disk.hpp"
 #include "terminal/failure.hpp"
 
-namespace cli::hub {
+namespace cli {
 namespace {
 
 void check(bool succeeded) {
@@ -29,4 +28,4 @@ std::vector<unsigned char> digest(Algorithm algorithm,
   return result;
 }
 
-}  // namespace cli::hub
+}  // namespace cli

@@ -6,8 +6,6 @@
 #include <csignal>
 #include <fstream>
 
-#include "system/environment.hpp"
-
 namespace cli {
 
 void on_interrupt(void (*handler)() noexcept) {

@@ -15,8 +15,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "system/environment.hpp"
-#include "system/signals.hpp"
+#include "system/process.hpp"
 #include "terminal/failure.hpp"
 
 namespace cli {

@@ -1,6 +1,6 @@
-#include "system/digest.hpp"
-
 #include <windows.h>
+
+#include "system/disk.hpp"
 // After windows.h, whose types it uses.
 #include <bcrypt.h>
 
@@ -8,7 +8,7 @@
 
 #include "terminal/failure.hpp"
 
-namespace cli::hub {
+namespace cli {
 namespace {
 
 void check(NTSTATUS status) {
@@ -38,4 +38,4 @@ std::vector<unsigned char> digest(Algorithm algorithm,
   return result;
 }
 
-}  // namespace cli::hub
+}  // namespace cli

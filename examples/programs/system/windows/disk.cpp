@@ -7,7 +7,6 @@
 #include <system_error>
 #include <thread>
 
-#include "system/path.hpp"
 #include "system/streams.hpp"
 
 namespace cli {

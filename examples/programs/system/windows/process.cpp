@@ -4,8 +4,6 @@
 // After windows.h, whose types it uses.
 #include <psapi.h>
 
-#include "system/environment.hpp"
-
 namespace cli {
 
 void on_interrupt(void (*handler)() noexcept) {

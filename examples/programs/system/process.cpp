@@ -1,10 +1,10 @@
-#include "system/signals.hpp"
+
+#include "system/process.hpp"
 
 #include <algorithm>
 #include <atomic>
 #include <thread>
 
-#include "system/process.hpp"
 #include "terminal/failure.hpp"
 
 namespace cli {
