@@ -1,11 +1,12 @@
 set(targets safetensors tensorflow torch vocabulary)
 
 if(NOT GPT2_BUILD_FUZZERS)
-  # Never built: it gives clang-tidy and editors the files' flags.
-  list(TRANSFORM targets APPEND .cpp)
-  add_library(gpt2_fuzz_sources OBJECT EXCLUDE_FROM_ALL harness.cpp ${targets})
-  gpt2_test_options(gpt2_fuzz_sources)
-  target_link_libraries(gpt2_fuzz_sources PRIVATE gpt2::gpt2 spdlog::spdlog)
+  # Never built: these give clang-tidy and editors the files' flags.
+  foreach(name harness ${targets})
+    add_library(gpt2_fuzz_${name} OBJECT EXCLUDE_FROM_ALL ${name}.cpp)
+    gpt2_test_options(gpt2_fuzz_${name})
+    target_link_libraries(gpt2_fuzz_${name} PRIVATE gpt2::gpt2 spdlog::spdlog)
+  endforeach()
   return()
 endif()
 
