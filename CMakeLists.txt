@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 if(PROJECT_NAME AND NOT CMAKE_CXX_COMPILER_LOADED)
   message(FATAL_ERROR "libgpt2 is built as C++: add CXX to the languages of ${PROJECT_NAME}'s project()")
 endif()
-# Before project(), which with MSVC would choose Debug.
+# This comes before project(), which would choose Debug with MSVC.
 get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR AND NOT multi_config
     AND NOT CMAKE_BUILD_TYPE AND NOT DEFINED ENV{CMAKE_BUILD_TYPE})
@@ -19,7 +19,7 @@ option(GPT2_SENTENCEPIECE "Read spiece.model, if SentencePiece is installed" ON)
 option(GPT2_SHARED_SENTENCEPIECE "The shared library too, which then depends on it" OFF)
 option(GPT2_WERROR "Treat warnings as errors" OFF)
 
-# For our own folders, where a host has chosen no build type.
+# Our own folders are optimised even if a host has chosen no build type.
 add_compile_options($<$<CONFIG:>:-O2>)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -29,6 +29,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(cmake/CompileOptions.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 
@@ -47,3 +48,4 @@ endif()
 if(GPT2_BUILD_TESTS OR GPT2_BUILD_FUZZERS)
   add_subdirectory(tests/fuzz)
 endif()
+gpt2_join_all_sources()

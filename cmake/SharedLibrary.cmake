@@ -1,19 +1,12 @@
 # gpt2::shared: the static library's objects as one file, which exports the public API alone.
 
 set_target_properties(gpt2 PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
-# A host may hide all of its symbols. Which of ours are exported is for the list below to say.
+# A host may compile with hidden symbols. The list below decides which of ours are exported.
 target_compile_options(gpt2 PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-fvisibility=default>)
-# Else position-independent code keeps gcc from inlining our own functions.
+# Without this, g++ does not inline our own functions in position-independent code.
 target_compile_options(gpt2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 
-# Code that sees no weight, token or logit is built to be small.
-get_target_property(cold gpt2 SOURCES)
-list(FILTER cold INCLUDE REGEX "/lib/((base|c|doctor|formats|load|model)/[a-z_/]+|\
-engine/(blueprint|engine|open|planner|runtime))\\.cpp$")
-list(FILTER cold EXCLUDE REGEX "/(bpe_table|crc32c|formatter|json|match|parts|tensor|tokenizer_json|vocabulary_files)\\.cpp$")
-set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-
-# The archive supplies what is not among its own objects: the kernels, and its dependencies.
+# The kernels and the dependencies are not among those objects, and come from linking the archive.
 add_library(gpt2_shared SHARED EXCLUDE_FROM_ALL)
 add_library(gpt2::shared ALIAS gpt2_shared)
 target_compile_features(gpt2_shared PUBLIC cxx_std_20)
@@ -26,7 +19,7 @@ set_target_properties(gpt2_shared PROPERTIES
 if(WIN32)
   # .NET looks for gpt2.dll, whichever compiler made it.
   set_target_properties(gpt2_shared PROPERTIES PREFIX "")
-  # Else it would need three of MinGW's DLLs beside it.
+  # Without this, it would need three of MinGW's DLLs beside it.
   target_link_options(gpt2_shared PRIVATE $<$<BOOL:${MINGW}>:-static>)
 endif()
 

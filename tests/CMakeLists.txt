@@ -16,16 +16,22 @@ function(gpt2_test_options target)
     "${PROJECT_SOURCE_DIR}/lib" "${PROJECT_SOURCE_DIR}/tests" "${PROJECT_SOURCE_DIR}")
 endfunction()
 
+# Catch2's macros expand to much code that runs once, so its test cases get even less.
+function(gpt2_test_case_options target)
+  gpt2_test_options(${target})
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Og>)
+endfunction()
+
 # The helpers, and the tests that run on the CUDA emulator too, compiled once for both programs.
 add_library(gpt2_device_tests OBJECT)
-gpt2_test_options(gpt2_device_tests)
+gpt2_test_case_options(gpt2_device_tests)
 target_link_libraries(gpt2_device_tests PUBLIC
   gpt2::gpt2 Catch2::Catch2 Threads::Threads spdlog::spdlog nlohmann_json::nlohmann_json
   gpt2_utf8proc gpt2_reference)
 
 # One program holds all C++ tests but the emulator's. Each folder adds its files with target_sources.
 add_executable(gpt2_tests)
-gpt2_test_options(gpt2_tests)
+gpt2_test_case_options(gpt2_tests)
 target_link_libraries(gpt2_tests PRIVATE gpt2_device_tests)
 
 add_subdirectory(support)

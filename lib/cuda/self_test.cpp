@@ -16,8 +16,8 @@ using model::Want;
 /// One for each kind of kernel. They follow each other in one text, so that the last, which is for
 /// cuBLAS and cuDNN, comes after cached positions, crosses a page and leaves its bucket part empty.
 constexpr std::array batch_sizes = {1, 2, 4, 8, 13};
-constexpr int largest_bucket = 16;
-constexpr int positions = 32;
+constexpr int most_tested_rows = 16;
+constexpr int tested_positions = 32;
 constexpr int top = 5;
 
 /// Evenly spread values, which are worked out as they are read.
@@ -51,7 +51,7 @@ class Miniature : public model::Network {
 
     model::Weights weights;
     weights.tokens = weights.head = {noise(shape.vocabulary, shape.width, 1), true};
-    weights.positions = noise(positions, shape.width, 1);
+    weights.positions = noise(tested_positions, shape.width, 1);
     weights.layers.push_back({.ln_1 = norm(),
                               .c_attn = affine(shape.width, 3 * shape.width),
                               .attn_proj = affine(shape.width, shape.width),
@@ -147,8 +147,8 @@ void self_test(const Gpu& gpu, const model::Config& config, Precision precision,
                const model::Capacity& capacity, const kernels::Kernels& kernels) {
   const Miniature model(config);
   const int vocabulary = model.config.shape.vocabulary;
-  const int most_rows = std::min(capacity.rows, largest_bucket);
-  const int context = std::clamp(capacity.context, most_rows, positions);
+  const int most_rows = std::min(capacity.rows, most_tested_rows);
+  const int context = std::clamp(capacity.context, most_rows, tested_positions);
   model::Capacity sizes{.context = context,
                         .sequences = 1,
                         .rows = most_rows,

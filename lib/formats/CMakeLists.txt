@@ -25,3 +25,6 @@ target_sources(gpt2 PRIVATE
   weights/tensorflow.cpp
   weights/torch.cpp)
 add_subdirectory(vocabulary)
+
+# These touch every weight, or every entry of a vocabulary.
+gpt2_hot_sources(encodings/json.cpp files/crc32c.cpp weights/match.cpp weights/tensor.cpp)

@@ -4,3 +4,4 @@ target_sources(gpt2 PRIVATE
   convert/parts.cpp
   tokenizer.cpp
   convert/writer.cpp)
+gpt2_hot_sources(convert/parts.cpp)

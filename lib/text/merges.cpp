@@ -9,14 +9,14 @@
 namespace gpt2::text {
 namespace {
 
-constexpr std::uint64_t free_slot = ~std::uint64_t{0};
+constexpr std::uint64_t no_merge = ~std::uint64_t{0};
 constexpr int position_bits = 64 - token_bits;
 
 constexpr std::uint64_t low_bits(std::uint64_t value, int count) {
   return value & ((std::uint64_t{1} << count) - 1);
 }
 
-std::size_t slot_count(std::size_t capacity) { return 2 * capacity + 1; }
+std::size_t merge_slots(std::size_t capacity) { return 2 * capacity + 1; }
 
 std::uint64_t pair_of(Token left, Token right) {
   return static_cast<std::uint64_t>(left) << token_bits | static_cast<std::uint64_t>(right);
@@ -25,11 +25,11 @@ std::uint64_t pair_of(Token left, Token right) {
 }  // namespace
 
 std::uint64_t Merges::memory_bytes(std::size_t capacity) {
-  return capacity * sizeof(Token) + slot_count(capacity) * sizeof(std::uint64_t);
+  return capacity * sizeof(Token) + merge_slots(capacity) * sizeof(std::uint64_t);
 }
 
 Merges::Merges(std::size_t capacity)
-    : capacity_(capacity), slots_(slot_count(capacity), free_slot) {
+    : capacity_(capacity), slots_(merge_slots(capacity), no_merge) {
   results_.reserve(capacity);
 }
 
@@ -45,13 +45,13 @@ void Merges::add(Token left, Token right, Token result, std::string_view file) {
 
 Merges::Rank Merges::rank(Token left, Token right) const noexcept {
   const std::uint64_t slot = slots_[slot_of(pair_of(left, right))];
-  return slot == free_slot ? none : static_cast<Rank>(low_bits(slot, token_bits));
+  return slot == no_merge ? none : static_cast<Rank>(low_bits(slot, token_bits));
 }
 
 std::vector<Merges::Merge> Merges::list() const {
   std::vector<Merge> merges(results_.size(), {-1, -1, -1});
   for (const std::uint64_t slot : slots_) {
-    if (slot == free_slot) continue;
+    if (slot == no_merge) continue;
     const auto part = [&](int index) { return low_bits(slot >> index * token_bits, token_bits); };
     merges[part(0)] = {Token(part(2)), Token(part(1)), results_[part(0)]};
   }
@@ -63,7 +63,7 @@ std::size_t Merges::slot_of(std::uint64_t pair) const noexcept {
   // Fibonacci hashing, scaled to the table by a product: a division would cost more than the rest.
   const std::uint64_t hash = pair * 0x9E3779B97F4A7C15 >> 32;
   auto slot = static_cast<std::size_t>(hash * slots_.size() >> 32);
-  while (slots_[slot] != free_slot && slots_[slot] >> token_bits != pair) {
+  while (slots_[slot] != no_merge && slots_[slot] >> token_bits != pair) {
     if (++slot == slots_.size()) slot = 0;
   }
   return slot;

@@ -56,7 +56,7 @@ endfunction()
 
 add_executable(gpt2_emulated_tests
   cublas_test.cpp machine_test.cpp memory_test.cpp rig.cpp streams_test.cpp threads_test.cpp)
-gpt2_test_options(gpt2_emulated_tests)
+gpt2_test_case_options(gpt2_emulated_tests)
 gpt2_link_emulator(gpt2_emulated_tests)
 target_link_libraries(gpt2_emulated_tests PRIVATE gpt2_device_tests)
 set_source_files_properties(threads_test.cpp PROPERTIES COMPILE_OPTIONS "${on_card};-O1")

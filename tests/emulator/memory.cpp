@@ -20,7 +20,7 @@ extern "C" const char* __tsan_default_options() { return "report_signal_unsafe=0
 namespace gpt2::emulator {
 namespace {
 
-constexpr std::size_t alignment = 256;
+constexpr std::size_t allocation_alignment = 256;
 constexpr std::size_t guard_bytes = 1 << 20;
 constexpr std::size_t poison_file_bytes = 2 << 20;
 constexpr int cards_with_keys = 4;
@@ -100,7 +100,7 @@ std::byte* reserve_addresses(std::size_t bytes) {
 Allocation::Allocation(std::size_t bytes, int card) : card_(card), key_(key_of(card)) {
   const std::size_t size = round_up(bytes, getpagesize());
   pages_ = {reserve_addresses(size), size};
-  bytes_ = pages_.last(round_up(bytes, alignment)).first(bytes);
+  bytes_ = pages_.last(round_up(bytes, allocation_alignment)).first(bytes);
   for (std::size_t at = 0; at < size; at += poison_file_bytes) {
     map(&pages_[at], std::min(poison_file_bytes, size - at), MAP_FIXED, poison_file());
   }

@@ -18,7 +18,7 @@ using Logits = std::span<const float>;
 using LogitsVisitor = std::function<void(std::size_t position, Logits)>;
 
 constexpr std::size_t window = 1024;
-constexpr std::size_t positions = 2 * window;
+constexpr std::size_t tested_positions = 2 * window;
 /// At int8 the perplexity of one window moves by up to 1%, so it takes all 16 that define the gate.
 constexpr std::size_t gate_positions = 16 * window;
 
@@ -49,7 +49,7 @@ double score_windows(const std::filesystem::path& model, Precision precision,
   double scored = 0;
   for (std::size_t start = 0; start < length; start += window) {
     ScoreRequest request{.tokens = {&tokens[start], &tokens[start] + window}};
-    if (start < positions) {
+    if (start < tested_positions) {
       request.on_logits = [&](std::size_t offset, Logits logits) { visit(start + offset, logits); };
     }
     const Scores scores = require(engine.score(request));
@@ -68,16 +68,16 @@ void check_fidelity(const char* name, double perplexity_of_2, double perplexity_
   const std::filesystem::path model = real_model(name);
   const std::string text = read_file(shared_data("text/wiki.test.raw"));
 
-  std::vector<std::vector<float>> exact(positions);
+  std::vector<std::vector<float>> exact(tested_positions);
   const auto keep = [&](std::size_t position, Logits logits) {
     exact.at(position).assign(logits.begin(), logits.end());
   };
-  CHECK_THAT(score_windows(model, Precision::f32, text, positions, keep),
+  CHECK_THAT(score_windows(model, Precision::f32, text, tested_positions, keep),
              WithinRel(perplexity_of_2, 0.0001));
   REQUIRE(std::ranges::count(exact, std::vector<float>{}) == 0);
 
   for (const Gate& gate :
-       {Gate{Precision::f16, 0.99, 1e-4, positions, perplexity_of_2, 0.001},
+       {Gate{Precision::f16, 0.99, 1e-4, tested_positions, perplexity_of_2, 0.001},
         Gate{Precision::int8, 0.96, 0.003, gate_positions, perplexity_of_16, 0.005}}) {
     INFO((gate.precision == Precision::f16 ? "f16" : "int8"));
     double same_top = 0;
@@ -88,8 +88,8 @@ void check_fidelity(const char* name, double perplexity_of_2, double perplexity_
     };
     CHECK_THAT(score_windows(model, gate.precision, text, gate.length, compare),
                WithinRel(gate.perplexity, gate.most_perplexity_change));
-    CHECK(same_top / positions >= gate.least_same_top);
-    CHECK(kl / positions <= gate.most_kl);
+    CHECK(same_top / tested_positions >= gate.least_same_top);
+    CHECK(kl / tested_positions <= gate.most_kl);
   }
 }
 

@@ -47,9 +47,9 @@ void put_text(std::string& file, std::string_view text) {
 }
 
 /// Holds the whole file: a `Cursor` would take longer than all the rest.
-class Reader {
+class TableReader {
  public:
-  explicit Reader(const Source& file) : file_(file), bytes_(file.size(), '\0'), rest_(bytes_) {
+  explicit TableReader(const Source& file) : file_(file), bytes_(file.size(), '\0'), rest_(bytes_) {
     file.read(0, std::as_writable_bytes(std::span(bytes_)));
   }
 
@@ -83,13 +83,13 @@ class Reader {
   std::string_view rest_;
 };
 
-struct Capacities {
+struct TableCapacities {
   text::Vocabulary::Capacity vocabulary;
   std::size_t merges;
   text::AddedTokens::Capacity added;
 };
 
-Capacities capacities_of(const Source& file) {
+TableCapacities capacities_of(const Source& file) {
   Header header{};
   require_bytes(file, 0, sizeof header);
   file.read(0, std::as_writable_bytes(std::span(&header, 1)));
@@ -133,9 +133,9 @@ std::string write_bpe_table(const text::Bpe& bpe) {
 }
 
 text::Bpe read_bpe_table(const Source& file) {
-  const Capacities capacities = capacities_of(file);
+  const TableCapacities capacities = capacities_of(file);
   text::Bpe bpe(text::Lexicon(capacities.vocabulary, capacities.added), capacities.merges);
-  Reader reader(file);
+  TableReader reader(file);
   const auto header = reader.take<Header>();
   bpe.add_prefix_space = header.add_prefix_space != 0;
   for (Token& token : bpe.byte_tokens) token = reader.take_token(text::no_token, header.tokens);
@@ -160,7 +160,7 @@ text::Bpe read_bpe_table(const Source& file) {
 
 std::uint64_t bpe_table_memory_bound(const Source& file) {
   constexpr std::uint64_t names_and_messages_bytes = 128 << 10;
-  const Capacities capacities = capacities_of(file);
+  const TableCapacities capacities = capacities_of(file);
   return file.size() + text::Vocabulary::memory_bytes(capacities.vocabulary) +
          text::Merges::memory_bytes(capacities.merges) +
          text::AddedTokens::memory_bytes(capacities.added) + names_and_messages_bytes;
