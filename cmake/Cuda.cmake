@@ -1,30 +1,84 @@
 # Builds the CUDA back end where a toolkit can, and says what is being built and why.
 option(GPT2_CUDA "Look for a CUDA toolkit" ON)
-set(GPT2_CUDA_ARCHITECTURES "" CACHE STRING "Cards to compile for, like 75;90; empty for all")
+set(GPT2_CUDA_ARCHITECTURES "" CACHE STRING
+  "Cards to compile for, like 75;90; native for this machine's; empty for all")
 
 if(NOT WIN32)
   set(gpt2_cudart_needs ${CMAKE_DL_LIBS} rt pthread)
 endif()
-
 include("${CMAKE_CURRENT_LIST_DIR}/CudaToolkit.cmake")
-set(gpt2_cpu_reason "GPT2_CUDA is off")
-if(GPT2_CUDA)
-  gpt2_find_toolkit(gpt2_cpu_reason)
+
+# Sets gpt2_cards to this machine's architectures from sm_60 on, and gpt2_driver to its driver.
+function(gpt2_find_cards)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader
+    OUTPUT_VARIABLE report ERROR_QUIET TIMEOUT 60)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9], [0-9.]+" rows "${report}")
+  foreach(row IN LISTS rows)
+    string(REGEX MATCH "([0-9]+)\\.([0-9]), (.*)" row "${row}")
+    if(CMAKE_MATCH_1 GREATER_EQUAL 6)
+      list(APPEND gpt2_cards ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+      set(gpt2_driver ${CMAKE_MATCH_3} PARENT_SCOPE)
+    endif()
+  endforeach()
+  set(gpt2_cards "${gpt2_cards}" PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to the newest architecture of the toolkit that each card can run, or else to sm_75.
+function(gpt2_native_architectures result)
+  set(chosen "")
+  foreach(card IN LISTS gpt2_cards)
+    set(best "")
+    foreach(architecture IN LISTS GPT2_CUDA_KNOWN_ARCHITECTURES)
+      if(architecture LESS_EQUAL card)
+        set(best ${architecture})
+      endif()
+    endforeach()
+    list(APPEND chosen ${best})
+  endforeach()
+  # The tests' emulated cards may be older than the real ones.
+  if(NOT chosen OR (GPT2_BUILD_TESTS AND NOT GPT2_CUDA_ARCHITECTURES))
+    list(APPEND chosen 75)
+  endif()
+  set(${result} "${chosen}" PARENT_SCOPE)
+endfunction()
+
+# ./run asks for a native build by describing the machine in this variable, and configures again
+# when that differs from the copy in the cache. Any other configure builds for every card again.
+set(GPT2_MACHINE "$ENV{GPT2_MACHINE}" CACHE INTERNAL "")
+set(gpt2_architectures ${GPT2_CUDA_ARCHITECTURES})
+if(NOT gpt2_architectures AND NOT GPT2_MACHINE STREQUAL "")
+  set(gpt2_architectures native)
 endif()
-if(gpt2_cpu_reason)
-  message(STATUS "libgpt2: building for the CPU: ${gpt2_cpu_reason}")
+
+if(NOT GPT2_CUDA)
+  message(STATUS "libgpt2: building for the CPU: GPT2_CUDA is off")
+  return()
+endif()
+set(gpt2_cards "")
+set(gpt2_driver "")
+if(gpt2_architectures STREQUAL "native")
+  gpt2_find_cards()
+  gpt2_find_toolkit("${gpt2_cards}" "${gpt2_driver}")
+else()
+  gpt2_find_toolkit("${gpt2_architectures}" "")
+endif()
+
+if(NOT gpt2_nvcc)
+  message(STATUS "libgpt2: building for the CPU: ${gpt2_toolkit_problem}")
+elseif(gpt2_cards AND gpt2_toolkit_problem)
+  message(STATUS "libgpt2: ${gpt2_toolkit_problem}")
+endif()
+if(gpt2_cards AND (gpt2_toolkit_problem OR gpt2_driver VERSION_LESS 525))
+  gpt2_advise("${gpt2_toolkit_problem}" "${gpt2_driver}")
+endif()
+if(NOT gpt2_nvcc)
   return()
 endif()
 set(GPT2_WITH_CUDA ON)
 
-set(gpt2_architectures ${GPT2_CUDA_ARCHITECTURES})
-foreach(architecture ${gpt2_architectures})
-  if(NOT architecture IN_LIST GPT2_CUDA_KNOWN_ARCHITECTURES)
-    message(FATAL_ERROR "GPT2_CUDA_ARCHITECTURES holds ${architecture}, and "
-      "CUDA ${GPT2_CUDA_VERSION} knows only ${GPT2_CUDA_KNOWN_ARCHITECTURES}")
-  endif()
-endforeach()
-if(NOT gpt2_architectures)
+if(gpt2_architectures STREQUAL "native")
+  gpt2_native_architectures(gpt2_architectures)
+elseif(NOT gpt2_architectures)
   # Code for sm_80 also runs on sm_86 and sm_89, and so on. Any other card compiles the PTX.
   foreach(architecture 60 61 70 75 80 90 100 120)
     if(architecture IN_LIST GPT2_CUDA_KNOWN_ARCHITECTURES)
@@ -32,11 +86,18 @@ if(NOT gpt2_architectures)
     endif()
   endforeach()
 endif()
+foreach(architecture IN LISTS gpt2_architectures)
+  if(NOT architecture IN_LIST GPT2_CUDA_KNOWN_ARCHITECTURES)
+    message(FATAL_ERROR "GPT2_CUDA_ARCHITECTURES holds ${architecture}, and "
+      "CUDA ${GPT2_CUDA_VERSION} knows only ${GPT2_CUDA_KNOWN_ARCHITECTURES}")
+  endif()
+endforeach()
+list(REMOVE_DUPLICATES gpt2_architectures)
 list(SORT gpt2_architectures COMPARE NATURAL)
 list(GET gpt2_architectures 0 GPT2_CUDA_OLDEST)
-list(JOIN gpt2_architectures ", " gpt2_cards)
+list(JOIN gpt2_architectures ", " gpt2_listed)
 message(STATUS
-  "libgpt2: building for the CPU and CUDA ${GPT2_CUDA_VERSION} (sm ${gpt2_cards}), with ${gpt2_nvcc}")
+  "libgpt2: building for the CPU and CUDA ${GPT2_CUDA_VERSION} (sm ${gpt2_listed}), with ${gpt2_nvcc}")
 
 add_library(gpt2_cuda_headers INTERFACE IMPORTED)
 target_include_directories(gpt2_cuda_headers INTERFACE ${GPT2_CUDA_INCLUDE_DIR})
@@ -45,18 +106,19 @@ target_link_libraries(gpt2_cudart INTERFACE gpt2_cuda_headers "${GPT2_CUDART}" $
 
 include("${CMAKE_CURRENT_LIST_DIR}/Cudnn.cmake")
 
-# nvcc and every flag that shapes a kernel, but for the card. Every card's code is made from the
-# oldest one's PTX, which saves a third of the time; so a kernel cannot branch on __CUDA_ARCH__.
+# nvcc and every flag that shapes a kernel, but for the card.
 separate_arguments(gpt2_cuda_flags NATIVE_COMMAND "$ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS}")
-set(gpt2_nvcc_command "${gpt2_nvcc}" -ccbin "${gpt2_nvcc_host}" -std=c++20 -O3
-  -arch=compute_${GPT2_CUDA_OLDEST} -Wno-deprecated-gpu-targets "-I${PROJECT_SOURCE_DIR}"
-  ${gpt2_cuda_flags})
+set(gpt2_nvcc_command "${gpt2_nvcc}" ${GPT2_NVCC_FLAGS} -std=c++20 -O3
+  -Wno-deprecated-gpu-targets "-I${PROJECT_SOURCE_DIR}" ${gpt2_cuda_flags})
 
 # Compiles .cu files of the current folder into the library.
 function(gpt2_add_cuda_kernels)
-  list(TRANSFORM gpt2_architectures PREPEND sm_ OUTPUT_VARIABLE codes)
-  list(JOIN codes "," codes)
-  set(flags --threads=0 "-code=compute_${GPT2_CUDA_OLDEST},${codes}")
+  # Each architecture comes from its own PTX, so a kernel may branch on __CUDA_ARCH__. A card with
+  # no code of its own compiles the oldest PTX, which is embedded.
+  list(TRANSFORM gpt2_architectures REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0"
+    OUTPUT_VARIABLE flags)
+  list(APPEND flags --threads=0
+    "-gencode=arch=compute_${GPT2_CUDA_OLDEST},code=compute_${GPT2_CUDA_OLDEST}")
   if(GPT2_WERROR)
     list(APPEND flags --Werror=all-warnings -Xptxas=-warn-spills)
   endif()

@@ -44,10 +44,11 @@ function(gpt2_why_no_cudnn reason)
   find_path(GPT2_CUDNN_FRONTEND_DIR cudnn_frontend_version.h DOC "Holds cudnn_frontend.h")
   set(header "${GPT2_CUDNN_FRONTEND_DIR}/cudnn_frontend_version.h")
   if(NOT EXISTS "${header}")
-    set(${reason} "cudnn_frontend.h was not found (./run fetches it for --cudnn)" PARENT_SCOPE)
+    set(${reason} "cudnn_frontend.h was not found (./run fetches it for --cudnn, or a card from sm_80 on)"
+      PARENT_SCOPE)
     return()
   endif()
-  # Earlier ones are not known to leave the CUDA runtime alone.
+  # An earlier version might call the CUDA runtime behind our back; none has been checked.
   gpt2_read_version("${header}" CUDNN_FRONTEND_ version)
   if(version VERSION_LESS 1.35)
     set(${reason} "${GPT2_CUDNN_FRONTEND_DIR} holds cudnn-frontend ${version}, not 1.35 or later"
@@ -73,7 +74,7 @@ function(gpt2_add_fused_attention)
     return()
   endif()
 
-  # Unoptimised, as it runs once for each engine. The headers' paths are given to this file alone.
+  # It runs once for each engine, so it is not optimised. Only this file is given cuDNN's headers.
   if(MSVC)
     set(flags /Od /bigobj)
   else()

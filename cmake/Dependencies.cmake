@@ -14,7 +14,7 @@ function(gpt2_fetch name repository tag)
   FetchContent_Declare(${name} GIT_REPOSITORY ${repository} GIT_TAG ${tag} GIT_SHALLOW ON ${ARGN})
   FetchContent_MakeAvailable(${name})
   if(NOT "${CMAKE_BUILD_TYPE}" STREQUAL build_type)
-    # Some projects choose one, for the whole of a host that had none.
+    # Some projects set a build type if there is none, which would affect the whole host.
     set_property(CACHE CMAKE_BUILD_TYPE PROPERTY VALUE "${build_type}")
   endif()
   set(${name}_SOURCE_DIR "${${name}_SOURCE_DIR}" PARENT_SCOPE)
@@ -40,7 +40,8 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
   gpt2_fetch(nlohmann_json https://github.com/nlohmann/json.git v3.11.3)
 endif()
 
-# Debian ships no CMake package for utf8proc. Its archive comes first, so that a host needs none.
+# Debian ships no CMake package for utf8proc. The archive is preferred, so that a host need not
+# install the shared library.
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h)
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc)
 if(UTF8PROC_INCLUDE_DIR AND UTF8PROC_LIBRARY)
@@ -70,7 +71,7 @@ if(GPT2_SENTENCEPIECE)
   endif()
 endif()
 
-# HTTP alone, on the TLS and certificates of Windows itself, linked into the programs.
+# Builds a static curl that speaks only HTTP, and uses the TLS and certificates of Windows.
 function(gpt2_fetch_curl)
   foreach(option HTTP_ONLY CURL_USE_SCHANNEL CURL_DISABLE_INSTALL BUILD_STATIC_LIBS)
     set(${option} ON)

@@ -34,13 +34,12 @@ try_newest_compiler() {
     "-DCMAKE_PREFIX_PATH=$prefix" "-DCMAKE_BUILD_RPATH=$prefix/lib" -DCMAKE_IGNORE_PREFIX_PATH=/usr
 }
 
+try_toolchain() { "try_$1_compiler"; }
+
 run_compilers() {
   local which
-  [[ $# -gt 0 ]] || set -- oldest newest
   for which in "$@"; do
-    case $which in
-      oldest | newest) "try_${which}_compiler" ;;
-      *) say "error: the compilers are oldest and newest"; exit 2 ;;
-    esac
+    [[ $which == oldest || $which == newest ]] || { say "error: the compilers are oldest and newest"; exit 2; }
   done
+  try_each try_toolchain "${*:-oldest newest}"
 }

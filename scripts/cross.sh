@@ -20,7 +20,7 @@ list_source_packages() {
   source_apt update
 }
 
-# unpack_sources PACKAGE...: the makers' own sources, from the system's archive.
+# unpack_sources PACKAGE...: unpacks each package's upstream sources from the system's archive.
 unpack_sources() {
   local package draft=$sources/draft listed=false
   for package in "$@"; do
@@ -37,7 +37,7 @@ unpack_sources() {
   done
 }
 
-# Debian takes fmt out of spdlog's sources, so it is built first.
+# Debian removes fmt from spdlog's sources, so fmt is built separately.
 build_fmt() {
   local folder=$build/$1/fmt
   [[ ! -d $folder/prefix ]] || return 0
@@ -87,7 +87,7 @@ cross_arm() {
 
 cross_windows() {
   local status=0
-  # A Windows of its own, without Wine's offers to download Mono and Gecko.
+  # The tests get a Wine prefix of their own, and Wine does not offer to download Mono or Gecko.
   export WINEPREFIX=$build/windows/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml='
   lock
   install_missing programs windows
@@ -105,7 +105,7 @@ cross_windows() {
   return "$status"
 }
 
-# The ordinary build, on a processor with nothing after SSE3.
+# Runs the ordinary build on a processor whose newest instructions are SSE3.
 cross_no_avx() {
   [[ $(uname -m) == x86_64 ]] || die "cross no-avx needs an x86-64 machine"
   lock
@@ -132,10 +132,9 @@ run_cross() {
 }
 
 run_all_cross() {
-  local machine
   if ! has apt-get || [[ $(uname -m) != x86_64 ]]; then
     echo "SKIPPED: cross: it needs Debian or Ubuntu on x86-64"
     return
   fi
-  for machine in no-avx arm windows; do run_cross "$machine"; done
+  try_each run_cross "no-avx arm windows"
 }

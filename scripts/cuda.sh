@@ -1,11 +1,46 @@
-# The parts of ./run that concern CUDA: cuDNN's frontend and `toolkits`.
+# The parts of ./run that concern CUDA: this machine's cards, cuDNN's frontend and `toolkits`.
 # shellcheck shell=bash disable=SC2034,SC2154
+
+# A command sets these for a build that serves every card, and for one that must have cuDNN.
+every_card=false
+wants_cudnn=false
 
 cudnn_frontend_version=1.35.1
 cudnn_frontend=$build/cudnn-frontend-$cudnn_frontend_version
 
+list_cards() {
+  nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader </dev/null 2>/dev/null || true
+}
+
+# Prints a checksum of all that CMake's choice of toolkit and cards depends on. Given one as
+# GPT2_MACHINE, CMake builds for this machine's cards alone.
+describe_machine() {
+  local folder folders
+  if $every_card; then return 0; fi
+  IFS=: read -r -a folders <<<"$PATH:${CUDA_PATH:-}:${CMAKE_PREFIX_PATH:-}"
+  {
+    list_cards
+    echo "${CUDACXX:-} ${CUDAHOSTCXX:-} ${CUDAToolkit_ROOT:-} ${CUDNN_ROOT:-} ${CUDNN_PATH:-}"
+    for folder in "${folders[@]}" /usr/local/cuda* /opt/cuda* ~/cuda-*; do
+      printf '%s\0' "$folder"/{nvcc,bin/nvcc,g++-[1-9]*,include/cublas_v2.h,include/cudnn_version.h}
+    done | xargs -0 ls -iL /usr/include/{,*/}cudnn_version*.h /usr/include/cublas_v2.h 2>/dev/null || true
+  } | sort -u | cksum | tr ' ' -
+}
+
+# machine_has_changed BUILD_FOLDER: true also if that folder was last configured for every card.
+machine_has_changed() { [[ $(cached "$1" GPT2_MACHINE) != "$(describe_machine)" ]]; }
+
+lacks_cudnn() { [[ $(cached "$1" GPT2_CUDNN_FRONTEND_DIR) != /* ]]; }
+
 # CMake looks for the frontend only once it has found the rest of what cuDNN needs.
-lacks_cudnn_frontend() { grep -qs '^GPT2_CUDNN_FRONTEND_DIR:.*NOTFOUND$' "$1/CMakeCache.txt"; }
+lacks_cudnn_frontend() { [[ $(cached "$1" GPT2_CUDNN_FRONTEND_DIR) == *NOTFOUND ]]; }
+
+# cuDNN takes a download and a long compile, and runs only on sm_80 and later. So the programs of a
+# machine without such a card are built without it, until it is asked for.
+needs_cudnn() {
+  $wants_cudnn || [[ $(cached "$1" GPT2_BUILD_TESTS) == ON ]] ||
+    [[ -n $(list_cards | awk -F . '$1 + 0 >= 8') ]]
+}
 
 # Only the headers are kept of NVIDIA's Python package.
 fetch_cudnn_frontend() {
@@ -15,7 +50,7 @@ fetch_cudnn_frontend() {
   say "fetching nvidia-cudnn-frontend $cudnn_frontend_version into $cudnn_frontend"
   rm -rf "$scratch"
   quietly python3 -m venv "$scratch"
-  # The headers are alike in every wheel, so one is named that exists whatever the Python here.
+  # Every wheel has the same headers, so this asks for one that is known to exist.
   quietly "$scratch/bin/python" -m pip install --no-deps --no-compile --only-binary :all: \
     --python-version 3.12 --platform manylinux_2_28_x86_64 --target "$scratch/package" \
     "nvidia-cudnn-frontend==$cudnn_frontend_version"
@@ -24,22 +59,20 @@ fetch_cudnn_frontend() {
   rm -rf "$scratch"
 }
 
-# add_cudnn_frontend BUILD_FOLDER
+# add_cudnn_frontend BUILD_FOLDER: a failed download stops only a command that must have cuDNN.
 add_cudnn_frontend() {
-  fetch_cudnn_frontend
-  quietly cmake "-DGPT2_CUDNN_FRONTEND_DIR=$cudnn_frontend/include" "$1"
+  if $wants_cudnn || [[ ${CI:-} == true ]]; then
+    fetch_cudnn_frontend
+  elif ! (log=$build/cudnn-frontend.log fetch_cudnn_frontend); then
+    say "going on without cuDNN; --cudnn tries again"
+    return 0
+  fi
+  GPT2_MACHINE=$(cached "$1" GPT2_MACHINE) \
+    quietly cmake "-DGPT2_CUDNN_FRONTEND_DIR=$cudnn_frontend/include" "$1"
 }
 
-# look_for_cudnn BUILD_FOLDER: it may have been installed since that folder was configured.
-look_for_cudnn() {
-  if grep -qs '^GPT2_CUDNN_FRONTEND_DIR:PATH=/' "$1/CMakeCache.txt"; then return 0; fi
-  quietly cmake "$1"
-  if lacks_cudnn_frontend "$1"; then add_cudnn_frontend "$1"; fi
-  show_choices
-}
-
-# use_toolkit MAJOR CUBLAS_PACKAGE CONDA_PACKAGES...: sets $nvcc to this machine's own if it is of that version,
-# else to conda-forge's. Leaves it empty where there is no micromamba.
+# use_toolkit MAJOR CUBLAS_PACKAGE CONDA_PACKAGES...: sets $nvcc to this machine's own if that has
+# the version, and otherwise to conda-forge's. Leaves it empty where there is no micromamba.
 use_toolkit() {
   local major=$1 prefix
   nvcc=$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc || true)
@@ -47,12 +80,12 @@ use_toolkit() {
   nvcc=
   if [[ $(uname) != Linux ]] || ! use_conda "cuda-$major" "${@:3}"; then return 0; fi
   nvcc=$prefix/bin/nvcc
-  # cuBLAS's headers without its libraries, which are most of a gigabyte.
+  # Only cuBLAS's headers are installed, since its libraries take most of a gigabyte.
   compgen -G "$prefix/conda-meta/libcublas-dev-*" >/dev/null ||
     quietly micromamba install --yes --prefix "$prefix" --channel conda-forge --override-channels --no-deps "$2"
 }
 
-# try_build NAME EXPECTED_RUNTIME [CMAKE FLAGS]: builds two programs, and asks doctor what they are.
+# try_build NAME EXPECTED_RUNTIME [CMAKE FLAGS]: builds two programs, and checks their CUDA runtime.
 try_build() {
   local name=cuda-$1 runtime=$2 report
   shift 2
@@ -82,6 +115,7 @@ try_toolkit() {
 }
 
 run_toolkits() {
+  local every_card=true
   lock
   install_missing programs tests
   try_toolkit 13 libcublas-dev=13.1.0 cuda-nvcc-impl cuda-cudart-dev cuda-version=13.0

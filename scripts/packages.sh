@@ -3,7 +3,7 @@
 
 # Columns: group, check, Debian's package, Homebrew's. A check is a command, a header in <> or a
 # word that is_present knows, with | between alternatives.
-# - is a package that comes with Xcode's command line tools, which Homebrew itself needs.
+# In Homebrew's column, - means that there is nothing to install on macOS.
 packages() {
   cat <<'END'
 programs  compiler                                         g++                   -

@@ -11,7 +11,7 @@ permissions:
 
 jobs:
   linux:
-    # The linters' findings vary with their versions, so this is the system that they are held to.
+    # The linters' findings vary with their versions, and the code is kept clean for Debian 12's.
     runs-on: ubuntu-24.04
     container: debian:12
     timeout-minutes: 90

@@ -1,9 +1,13 @@
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND AND UNIX AND NOT CMAKE_CROSSCOMPILING)
-  add_test(NAME "a CUDA toolkit that cannot serve gives a CPU build and the reason"
-    COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_toolkits.py" --verbose)
-  set_tests_properties("a CUDA toolkit that cannot serve gives a CPU build and the reason"
-    PROPERTIES ENVIRONMENT "GPT2_CMAKE=${CMAKE_COMMAND};CXX=${CMAKE_CXX_COMPILER}")
+  function(gpt2_add_script_test name script)
+    add_test(NAME "${name}"
+      COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/${script}" --verbose)
+    set_tests_properties("${name}"
+      PROPERTIES ENVIRONMENT "GPT2_CMAKE=${CMAKE_COMMAND};CXX=${CMAKE_CXX_COMPILER}")
+  endfunction()
+  gpt2_add_script_test("the build takes a toolkit that serves the card, or says how to get one"
+    test_toolkits.py)
 endif()
 
 if(NOT GPT2_WITH_CUDA)

@@ -1,12 +1,11 @@
 # Fails if `ptxas -v` says that a kernel keeps registers in memory.
 # Takes NVCC, a command; CARDS, like 61;75; and SOURCES.
 cmake_minimum_required(VERSION 3.22)
-list(TRANSFORM CARDS PREPEND sm_)
-list(JOIN CARDS "," codes)
+list(TRANSFORM CARDS REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE codes)
 
 # Adds to `compiled` and `spills` an entry for each kernel on each card.
 function(examine source)
-  execute_process(COMMAND ${NVCC} -code=${codes} -Xptxas=-v ${ARGN} -fatbin "${source}" -o spills.bin
+  execute_process(COMMAND ${NVCC} ${codes} -Xptxas=-v ${ARGN} -fatbin "${source}" -o spills.bin
     RESULT_VARIABLE status OUTPUT_VARIABLE report ERROR_VARIABLE report)
   if(NOT status EQUAL 0)
     message(FATAL_ERROR "${report}")
@@ -52,4 +51,5 @@ list(REMOVE_DUPLICATES compiled)
 list(LENGTH compiled count)
 list(LENGTH CARDS cards)
 math(EXPR count "${count} / ${cards}")
-message(STATUS "libgpt2: none of ${count} kernels spills on ${codes}")
+list(JOIN CARDS ", " listed)
+message(STATUS "libgpt2: none of ${count} kernels spills on sm ${listed}")
