@@ -1,0 +1,15 @@
+include("${PROJECT_SOURCE_DIR}/cmake/Grammar.cmake")
+
+add_library(gpt2_grammar STATIC
+  ambiguity.cpp characters.cpp gbnf.cpp grammar.cpp json.cpp keywords.cpp lowering.cpp numbers.cpp
+  regex.cpp rules.cpp scanner.cpp schema.cpp strings.cpp token_table.cpp
+  $<TARGET_OBJECTS:gpt2_xgrammar>)
+add_library(gpt2::grammar ALIAS gpt2_grammar)
+gpt2_compile_options(gpt2_grammar)
+target_compile_options(gpt2_grammar PRIVATE "$<IF:$<BOOL:${MSVC}>,/EHsc;/GR,-fexceptions;-frtti>")
+target_compile_definitions(gpt2_grammar INTERFACE GPT2_WITH_GRAMMAR)
+target_include_directories(gpt2_grammar PRIVATE "${PROJECT_SOURCE_DIR}/lib")
+target_link_libraries(gpt2_grammar
+  PUBLIC "$<BUILD_INTERFACE:gpt2::gpt2>"
+  PRIVATE $<BUILD_INTERFACE:gpt2_xgrammar_headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set_target_properties(gpt2_grammar PROPERTIES EXPORT_NAME grammar POSITION_INDEPENDENT_CODE ON)
