@@ -12,8 +12,8 @@
 namespace gpt2 {
 
 /// Writes a file that opens to the same logits, bit for bit, as `model` does with these options,
-/// and returns its size. Only `precision`, `tokenizer` and the callbacks count. `output` appears
-/// whole or not at all, and may replace only another converted file.
+/// and returns its size. Only `precision`, `tokenizer`, `base` and the callbacks count. `output`
+/// appears whole or not at all, and may replace only another converted file.
 Result<std::uint64_t> convert(const std::filesystem::path& model,
                               const std::filesystem::path& output,
                               const Options& options = {}) noexcept;

@@ -70,6 +70,7 @@ Processor detect() {
                       has<16, 17, 30, 31>(extended.ebx) &&                 // F, DQ, BW, VL
                       has<11>(extended.ecx);                               // VNNI
   return {.crc32 = has<20>(basic.ecx),
+          .carryless_multiply = has<1>(basic.ecx),
           .avx2 = avx2,
           .avx_vnni = avx2 && has<4>(newer.eax),
           .avx512_vnni = avx2 && avx512,

@@ -12,12 +12,13 @@ namespace gpt2 {
 
 /// A wide register counts only if the system saves it too.
 struct Processor {
-  bool crc32 = false;        ///< x86's, from SSE 4.2.
-  bool avx2 = false;         ///< With FMA and F16C.
-  bool avx_vnni = false;     ///< With AVX2.
-  bool avx512_vnni = false;  ///< With AVX2, and AVX-512 F, BW, DQ and VL.
-  bool early_zen = false;    ///< AMD's Zen, Zen+ or Zen 2.
-  bool dot_product = false;  ///< Arm's SDOT.
+  bool crc32 = false;               ///< x86's, from SSE 4.2.
+  bool carryless_multiply = false;  ///< x86's PCLMULQDQ.
+  bool avx2 = false;                ///< With FMA and F16C.
+  bool avx_vnni = false;            ///< With AVX2.
+  bool avx512_vnni = false;         ///< With AVX2, and AVX-512 F, BW, DQ and VL.
+  bool early_zen = false;           ///< AMD's Zen, Zen+ or Zen 2.
+  bool dot_product = false;         ///< Arm's SDOT.
 };
 
 const Processor& processor() noexcept;

@@ -1,9 +1,12 @@
 target_sources(gpt2 PRIVATE
+  adapter/lora_config.cpp
+  adapter/merge.cpp
   adapter/peft.cpp
   checkpoint.cpp
   companions.cpp
   config.cpp
   encodings/json.cpp
+  encodings/pattern.cpp
   encodings/pickle.cpp
   encodings/table.cpp
   encodings/zip.cpp
@@ -18,13 +21,16 @@ target_sources(gpt2 PRIVATE
   weights/converted_file.cpp
   weights/format.cpp
   weights/match.cpp
+  weights/names.cpp
   weights/nanogpt.cpp
   weights/safetensors.cpp
   weights/state_dict.cpp
   weights/tensor.cpp
   weights/tensorflow.cpp
-  weights/torch.cpp)
+  weights/torch.cpp
+  weights/values.cpp)
 add_subdirectory(vocabulary)
 
 # These touch every weight, or every entry of a vocabulary.
-gpt2_hot_sources(encodings/json.cpp files/crc32c.cpp weights/match.cpp weights/tensor.cpp)
+gpt2_hot_sources(
+  adapter/merge.cpp encodings/json.cpp files/crc32c.cpp weights/tensor.cpp weights/values.cpp)

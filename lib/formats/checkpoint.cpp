@@ -1,35 +1,60 @@
 #include "formats/checkpoint.hpp"
 
 #include "base/failure.hpp"
-#include "formats/adapter/peft.hpp"
 #include "formats/companions.hpp"
 #include "formats/config.hpp"
+#include "formats/weights/choose.hpp"
 #include "formats/weights/match.hpp"
+#include "formats/weights/values.hpp"
 
 namespace gpt2::formats {
+namespace {
 
-Checkpoint::Checkpoint(const Location& location, const Options& options)
-    : converted(ConvertedFile::open(location)), folder(converted ? converted : location.folder) {
-  if (const auto base = base_asked_for(location); base && options.base.empty()) {
-    fail(ErrorCode::no_base, "{} is an adapter for {}; set `base` to that model's folder",
-         folder->name(), *base);
+/// For a model that opens without an adapter, though its folder may have an adapter's config.
+void account_for_adapter_files(const Location& location, std::vector<std::string>& notices) {
+  const Folder& folder = *location.folder;
+  if (!folder.find("adapter_config.json")) return;
+  if (location.file.empty()) {
+    fail(ErrorCode::bad_model,
+         "{} has adapter_config.json but no adapter_model.safetensors; copy that there, or remove "
+         "adapter_config.json if the adapter is already merged",
+         folder.name());
   }
+  notices.push_back(fmt::format("using {} alone; give the folder {} to apply the adapter in it",
+                                location.file, folder.name()));
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(const Location& named, const Options& options)
+    : adapter(open_adapter(named)) {
+  Location location = adapter ? find_base(adapter->config, named.folder, options.base) : named;
+  if (is_companion(location.file)) location.file.clear();
+  converted = ConvertedFile::open(location);
+  const std::shared_ptr<const Folder> home = converted ? converted : location.folder;
+  folder = adapter ? overlay(named.folder, home) : home;
+
   // First, since another architecture's tensors would only give a less useful error.
-  require_gpt2(*folder);
-  state_dict = open_state_dict(converted ? Location{folder} : location);
-  state_dict.quantized = converted && converted->precision() == Precision::int8;
-  if (!state_dict.notice.empty()) notices.push_back(state_dict.notice);
-
-  const Companions companions(folder, state_dict, notices);
-  config = companions.config();
-  if (config.tied_head && has_own_head(state_dict, config)) {
-    config.tied_head = false;
-    notices.push_back(fmt::format(
-        "using the lm_head.weight in {}, which differs from wte.weight, though {} ties them",
-        state_dict.name, config.name));
+  require_gpt2(*home);
+  state_dict = open_state_dict(converted ? Location{home} : location);
+  if (converted) {
+    state_dict.quantized = converted->precision() == Precision::int8;
+    // The converted file has used its checksums and the files that it holds.
+    for (Tensor& tensor : state_dict.tensors) tensor.used = tensor.key.empty();
   }
-  stages = forward_pass(config, find_weights(state_dict, config));
-  choose_vocabulary(options, [&] { return companions.vocabulary(); });
+  notices.insert(notices.end(), state_dict.notices.begin(), state_dict.notices.end());
+  if (!adapter) adapter = adapter_within(state_dict, *home);
+  if (!adapter) account_for_adapter_files(location, notices);
+  check_base(options);
+
+  const Companions companions(home, state_dict, notices);
+  config = companions.config();
+  weights = match_weights(state_dict, adapter.get(), config, notices);
+  stages = forward_pass(config, weights);
+  choose_vocabulary(options, [&] {
+    const auto of_base = [&] { return companions.vocabulary(); };
+    return folder == home ? of_base() : adapter_vocabulary(named.folder, of_base);
+  });
 
   precision = options.precision;
   if (precision == Precision::automatic) {
@@ -38,19 +63,43 @@ Checkpoint::Checkpoint(const Location& location, const Options& options)
   if (converted) converted->require(precision);
 }
 
+void Checkpoint::check_base(const Options& options) const {
+  if (!options.base.empty() && (!adapter || adapter->state_dict.tensors.empty())) {
+    fail(ErrorCode::invalid_input, "`base` is for a LoRA adapter, but {} is a whole model",
+         state_dict.name);
+  }
+  if (adapter && state_dict.quantized) {
+    fail(ErrorCode::bad_model,
+         "{} holds its weights at int8, so no adapter can be merged into it; set `base` to the "
+         "original model",
+         state_dict.name);
+  }
+}
+
 void Checkpoint::give_notices(const text::Language& language, const Log& log) const {
+  log(LogLevel::debug, "using the weights in {}, the settings in {} and the vocabulary in {}",
+      state_dict.name, config.name, vocabulary_folder->name());
   for (const std::string& notice : notices) log(LogLevel::info, "{}", notice);
+  if (adapter) {
+    log(LogLevel::info, "merging the LoRA adapter of {} into {} weights of {}",
+        adapter->config.name, adapter->merger.merged_count(), state_dict.name);
+  }
   log_language(language, log);
 }
 
 void Checkpoint::read_checked(const Progress& progress,
                               const std::function<void(const Progress&)>& read) const {
-  const double checking = state_dict.has_checksums() ? 0.5 : 0;
+  const double checking = state_dict.checksums.empty() ? 0 : 0.25;
+  if (adapter) {
+    adapter->state_dict.verify([&](double /*done*/) { progress(0); });
+    refuse_zero_filled(adapter->state_dict, tokens_in_use_);
+  }
   state_dict.verify([&](double done) { progress(checking * done); });
+  if (!converted) refuse_zero_filled(state_dict, tokens_in_use_);
   try {
     read([&](double done) { progress(checking + (1 - checking) * done); });
   } catch (const Failure& failure) {
-    // A wrong value is more likely damage than the training's fault.
+    // If the file is damaged, say so rather than blame the training for a wrong value.
     if (converted && failure.error().code == ErrorCode::bad_model) converted->verify();
     throw;
   }
@@ -59,7 +108,8 @@ void Checkpoint::read_checked(const Progress& progress,
 
 std::uint64_t Checkpoint::memory_bytes() const {
   return state_dict.memory_bytes() + 3 * stages.capacity() * sizeof(model::Stage) +
-         (converted ? converted->memory_bytes() : 0);
+         weights.layers.capacity() * sizeof(model::Layer) +
+         (adapter ? adapter->memory_bytes() : 0) + (converted ? converted->memory_bytes() : 0);
 }
 
 }  // namespace gpt2::formats

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/log.hpp"
+#include "formats/adapter/peft.hpp"
 #include "formats/weights/converted_file.hpp"
 #include "formats/weights/state_dict.hpp"
 #include "model/config.hpp"
@@ -15,16 +16,17 @@
 
 namespace gpt2::formats {
 
-/// All that a model's headers tell. Its files stay open while it lives, for the load.
+/// A model as its files describe it, with every tensor and setting accounted for. The files stay
+/// open while it lives, so that the weights can be read.
 struct Checkpoint : model::Network {
   /// Of the options, `precision`, `tokenizer` and `base` count.
-  Checkpoint(const Location& location, const Options& options);
+  Checkpoint(const Location& named, const Options& options);
 
   using Progress = std::function<void(double done)>;
 
   /// What a message should call it.
   const std::string& name() const { return folder->name(); }
-  /// A converted file may not.
+  /// False only for a converted file that holds another precision.
   bool runs_at(Precision other) const { return !converted || converted->runs_at(other); }
 
   /// Fails if the vocabulary in `from` cannot be the model's.
@@ -32,7 +34,7 @@ struct Checkpoint : model::Network {
   text::Language read_language() const { return read_language(*vocabulary_folder); }
   /// Logs the notices, and a warning if the vocabulary may be another model's.
   void give_notices(const text::Language& language, const Log& log) const;
-  /// Runs `read`, which reads the weights, and checks whatever checksums they have.
+  /// Runs `read`, which reads the weights, and checks the files for damage.
   void read_checked(const Progress& progress,
                     const std::function<void(const Progress&)>& read) const;
 
@@ -41,19 +43,25 @@ struct Checkpoint : model::Network {
   /// The most that `read_language` holds at any moment, and so its result too.
   std::uint64_t language_memory_bound() const;
 
-  std::shared_ptr<const ConvertedFile> converted;  ///< Null, or the same as `folder`.
+  std::unique_ptr<Adapter> adapter;                ///< Null for a whole model.
+  std::shared_ptr<const ConvertedFile> converted;  ///< Null unless the weights are in such a file.
   Precision precision = Precision::int8;           ///< The one asked for, with `automatic` settled.
-  std::shared_ptr<const Folder> folder;
+  std::shared_ptr<const Folder> folder;  ///< For an adapter, its files and then its base's.
   std::shared_ptr<const Folder> vocabulary_folder;
   bool foreign_vocabulary = false;   ///< The user named a folder other than the model's for it.
   std::vector<std::string> notices;  ///< For the log: what was chosen or assumed.
-  StateDict state_dict;              ///< Its tensors go by Hugging Face's names.
+  StateDict state_dict;
+  model::Weights weights;  ///< With the adapter merged.
 
  private:
+  void check_base(const Options& options) const;
   /// Takes the one that `options` names, or else the model's own.
   void choose_vocabulary(const Options& options,
                          const std::function<std::shared_ptr<const Folder>()>& find_own);
   void log_language(const text::Language& language, const Log& log) const;
+
+  /// The vocabulary's size, once it is read. The embedding's further rows are padding.
+  mutable int tokens_in_use_ = 0;
 };
 
 /// The folder that holds a model's vocabulary, or else the model's own. Needs no weights.

@@ -17,12 +17,44 @@ bool same_sizes(const ModelShape& a, const ModelShape& b) {
          a.positions == b.positions;
 }
 
+bool same_bytes(const Source& a, const Source& b) {
+  if (a.size() != b.size()) return false;
+  std::array<std::byte, 4096> ours{};
+  std::array<std::byte, 4096> theirs{};
+  for (std::uint64_t at = 0; at < a.size(); at += ours.size()) {
+    const std::size_t count = std::min<std::uint64_t>(ours.size(), a.size() - at);
+    a.read(at, std::span(ours).first(count));
+    b.read(at, std::span(theirs).first(count));
+    if (ours != theirs) return false;
+  }
+  return true;
+}
+
+bool same_vocabulary(const Folder& a, const Folder& b) {
+  constexpr std::array files = {"encoder.json",
+                                "vocab.bpe",
+                                "vocab.json",
+                                "merges.txt",
+                                "vocab.txt",
+                                "tokenizer.json",
+                                "spiece.model",
+                                "meta.pkl",
+                                "added_tokens.json",
+                                "tokenizer_config.json",
+                                "special_tokens_map.json"};
+  return std::ranges::all_of(files, [&](const char* file) {
+    const auto ours = a.find(file);
+    const auto theirs = b.find(file);
+    return ours && theirs ? same_bytes(*ours, *theirs) : ours == theirs;
+  });
+}
+
 std::optional<model::Config> sound_hparams(const Folder& folder) {
   try {
     const auto file = folder.find("hparams.json");
     return file ? std::optional(read_hparams(*file)) : std::nullopt;
   } catch (const Failure&) {
-    return std::nullopt;  // Another model's fault is not this one's.
+    return std::nullopt;  // A broken model in another folder must not stop this one.
   }
 }
 
@@ -38,8 +70,8 @@ std::optional<int> published_heads(const ModelShape& shape) {
 
 }  // namespace
 
-/// A fine-tuning run in checkpoint/NAME/ leaves its companions in models/SIZE/, and does not record
-/// which. These are the ones that fit, by name, which puts OpenAI's own first.
+/// A run in checkpoint/NAME/ takes its config and vocabulary from models/SIZE/, and does not record
+/// which SIZE. These are the folders that fit its tensors. They are sorted only for messages.
 std::vector<Companions::BaseModel> Companions::base_models() const {
   const auto models = folder_->relative("../../models");
   if (!models) return {};
@@ -58,10 +90,19 @@ std::vector<Companions::BaseModel> Companions::base_models() const {
 }
 
 std::shared_ptr<const Folder> Companions::base_vocabulary() const {
+  std::shared_ptr<const Folder> found;
   for (const BaseModel& base : base_models()) {
-    if (has_vocabulary(*base.folder)) return base.folder;
+    if (!has_vocabulary(*base.folder)) continue;
+    if (!found) {
+      found = base.folder;
+    } else if (!same_vocabulary(*found, *base.folder)) {
+      fail(ErrorCode::bad_model,
+           "{} has no vocabulary, and both {} and {} fit it, with different ones; set `tokenizer` "
+           "to the one that it was trained from",
+           folder_->name(), found->name(), base.folder->name());
+    }
   }
-  return nullptr;
+  return found;
 }
 
 /// nanoGPT keeps a vocabulary of characters in data/DATASET/, beside the folder of its runs.
@@ -129,7 +170,7 @@ std::shared_ptr<const Folder> Companions::vocabulary() const {
   if (is_gpt2_vocabulary(size)) {
     fail(ErrorCode::no_vocabulary,
          "{} has no tokenizer, and the model has as many tokens as GPT-2; copy GPT-2's vocab.json "
-         "and merges.txt there, or name their folder as the tokenizer",
+         "and merges.txt there, or set `tokenizer` to their folder",
          folder_->name());
   }
   if (state_dict_.origin == Origin::nanogpt) {

@@ -20,7 +20,7 @@ constexpr bool is_gpt2_vocabulary(int size) {
 
 class Companions {
  public:
-  /// What is taken from another folder, or assumed, is told in `notices`.
+  /// Adds a notice for whatever it assumes, or takes from another folder.
   Companions(std::shared_ptr<const Folder> folder, const StateDict& state_dict,
              std::vector<std::string>& notices)
       : folder_(std::move(folder)), state_dict_(state_dict), notices_(notices) {}

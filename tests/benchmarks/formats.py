@@ -1,19 +1,69 @@
-"""Saves real GPT-2 again in each format, and checks that each gives the published text."""
+"""Checks tiny fine-tunes against transformers and peft, then real GPT-2 in each format."""
 
 import json
 import shutil
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+from fine_tunes import REFUSED, RUNS, TEXT, Saved
 from project import real_model, run_program
-from transformers import GPT2LMHeadModel
+from transformers import AutoTokenizer, GPT2LMHeadModel, logging
 
 PROMPT = "Alan Turing theorized that computers would one day become"
 PUBLISHED = " the most powerful machines on the planet."
+# In nats, for one token. f32's rounding stays far below it.
+TOLERANCE = 1e-4
+
+
+def scores_of(model: Path, *flags: object) -> Any:
+    asked = ("--text", TEXT, "--precision", "f32", "--json")
+    return json.loads(run_program("score", "--model", model, *flags, *asked))
+
+
+def compare(saved: Saved, converted: Path) -> str:
+    """Returns what differs from the author's own run, or between the folder and its conversion."""
+    model = saved.model or GPT2LMHeadModel.from_pretrained(saved.path)
+    ids = (saved.tokenizer or AutoTokenizer.from_pretrained(saved.path)).encode(TEXT)
+    with torch.no_grad():
+        logits = model.double().eval()(input_ids=torch.tensor([ids])).logits[0]
+    expected = logits.log_softmax(-1)[range(len(ids) - 1), ids[1:]].tolist()
+
+    ours = scores_of(saved.path, *saved.flags)
+    if ours["tokens"] != ids:
+        return f"the ids are {ours['tokens']}, not {ids}"
+    distance = max(abs(a - b) for a, b in zip(ours["logprobs"][1:], expected, strict=True))
+    if distance > TOLERANCE:
+        return f"a log-probability is {distance:.2g} off"
+    source = ("--model", saved.path, *saved.flags)
+    run_program("convert", *source, "--precision", "f32", "--output", converted)
+    return "" if scores_of(converted) == ours else "its converted file gives other scores"
+
+
+def check_fine_tunes() -> bool:
+    warnings.simplefilter("ignore")
+    logging.set_verbosity(logging.ERROR)
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    passed = True
+    for name, save in (RUNS | REFUSED).items():
+        torch.manual_seed(1)
+        with tempfile.TemporaryDirectory() as folder:
+            saved = save(Path(folder) / "model")
+            try:
+                if name in RUNS:
+                    fault = compare(saved, Path(folder) / "converted.safetensors")
+                else:
+                    fault = f"it runs: {scores_of(saved.path)}"
+            except SystemExit as error:
+                fault = "" if name in REFUSED and name in str(error) else str(error)
+        passed = passed and not fault
+        verdict = "FAILED" if fault else "ok" if name in RUNS else "ok, refused"
+        print(f"{verdict}: {name} {fault}".strip())
+    return passed
 
 
 def save_nanogpt(model: Any, folder: Path) -> None:
@@ -60,7 +110,7 @@ def results(model: Path) -> tuple[str, list[float]]:
     return json.loads(text)["text"], json.loads(scores)["logprobs"]
 
 
-def main() -> int:
+def check_real_model() -> bool:
     original = real_model("gpt2")
     _, original_scores = results(original)
 
@@ -75,7 +125,11 @@ def main() -> int:
         passed = text == PUBLISHED and (same or not exact)
         failed = failed or not passed
         print(f"{'ok' if passed else 'FAILED'}: {name}: {text!r}; the original's scores: {same}")
-    return int(failed)
+    return not failed
+
+
+def main() -> int:
+    return int(not all([check_fine_tunes(), check_real_model()]))
 
 
 if __name__ == "__main__":

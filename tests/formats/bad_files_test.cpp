@@ -93,7 +93,7 @@ TEST_CASE("another file format is refused as what it is") {
   CHECK_THAT(refusal_of(model.path()), says(foreign.file) && says(foreign.name));
 }
 
-TEST_CASE("weights under an unusual name are pointed out, and an adapter is no model") {
+TEST_CASE("weights under an unusual name are pointed out, and an adapter needs its config") {
   const FixtureCopy model("safetensors_f16");
   fs::rename(model / "model.safetensors", model / "best.safetensors");
   CHECK_THAT(refusal_of(model.path()), says("best.safetensors is the model, give that file"));
@@ -116,7 +116,8 @@ TEST_CASE("an index of shards cannot lead out of its folder") {
 }
 
 TEST_CASE("a torch tensor cannot reach outside its storage") {
-  const FixtureCopy model("torch_zip");
+  // This format has no checksum, which would find the change first.
+  const FixtureCopy model("torch_legacy");
   // The first tensor's place in its storage, 0, and its 27 rows.
   replace_in(model / "pytorch_model.bin", "QK\0K\x1B"s, "QK\1K\x1B"s);
   CHECK_THAT(refusal_of(model.path()), says("wte.weight lies outside its storage"));

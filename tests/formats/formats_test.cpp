@@ -8,13 +8,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-TEST_CASE("each format gives its own library's logits, from its folder or any file in it") {
+TEST_CASE("each format gives its own library's logits, from its folder or any of its files") {
   const fs::path folder =
       fixture(GENERATE("safetensors_shards", "safetensors_f16", "safetensors_bf16", "added_tokens",
                        "torch_zip", "torch_zip64", "torch_legacy", "torch_shards", "torch_views",
                        "torch_protocol_5", "nanogpt/out", "nanogpt/out-bias"));
   check_logits(folder, folder / "logits.txt");
   for (const auto& file : fs::directory_iterator(folder)) {
+    // These two are the tests' own records.
+    if (file.path().stem() == "logits" || file.path().stem() == "ids") continue;
     check_logits(file.path(), folder / "logits.txt");
   }
 }

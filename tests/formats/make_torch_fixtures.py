@@ -1,6 +1,6 @@
-"""Has torch and transformers write the tiny checkpoints in fixtures/, and their logits.
+"""Has torch, transformers and peft write the tiny checkpoints in fixtures/, and their logits.
 
-python tests/formats/make_torch_fixtures.py
+python tests/formats/make_torch_fixtures.py [make_peft ...]
 """
 
 import io
@@ -9,11 +9,14 @@ import math
 import os
 import pickle
 import shutil
+import sys
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import peft
 import torch
 from fixture_parts import FIXTURES, LETTERS, TOKENS, write_logits, write_vocabulary
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
@@ -219,7 +222,7 @@ def nanogpt_modules(bias: bool) -> Any:
     return nn.ModuleDict({"transformer": trunk, "lm_head": head})
 
 
-def nanogpt_logits(model: Any) -> Any:
+def nanogpt_logits(model: Any, gelu: str = "none") -> Any:
     functional, trunk = torch.nn.functional, model.transformer
     x = trunk.wte(torch.tensor(TOKENS)) + trunk.wpe(torch.arange(len(TOKENS)))
     future = torch.full((len(TOKENS), len(TOKENS)), -math.inf).triu(1).to(x.dtype)
@@ -227,7 +230,7 @@ def nanogpt_logits(model: Any) -> Any:
         qkv = block.attn.c_attn(block.ln_1(x)).unflatten(1, (3, HEADS, -1)).permute(1, 2, 0, 3)
         attended = functional.scaled_dot_product_attention(*qkv, attn_mask=future)
         x = x + block.attn.c_proj(attended.transpose(0, 1).flatten(1))
-        x = x + block.mlp.c_proj(functional.gelu(block.mlp.c_fc(block.ln_2(x))))
+        x = x + block.mlp.c_proj(functional.gelu(block.mlp.c_fc(block.ln_2(x)), approximate=gelu))
     return model.lm_head(trunk.ln_f(x))
 
 
@@ -259,10 +262,85 @@ def make_nanogpt() -> None:
         write_logits(folder, nanogpt_logits(model.double()).tolist())
 
 
+@dataclass
+class GPTConfig:
+    """The fields of build-nanogpt's."""
+
+    block_size: int = POSITIONS
+    vocab_size: int = len(CHARACTERS)
+    n_layer: int = LAYERS
+    n_head: int = HEADS
+    n_embd: int = WIDTH
+
+
+def make_nanogpt_forks() -> None:
+    model = nanogpt_modules(bias=True)
+    randomise(model)
+    state = model.half().state_dict()
+    folder = new_folder("build_nanogpt")
+    write_vocabulary(folder / "vocab.json", folder / "merges.txt")
+    saved = {"model": state, "config": GPTConfig(), "step": 5, "val_loss": 3.5}
+    torch.save(saved, folder / "model_00005.pt")
+    write_logits(folder, nanogpt_logits(model.double(), "tanh").tolist())
+
+    rank, alpha = 3, 4.5
+    for name, module in model.named_modules():
+        if name.endswith(("c_attn", "attn.c_proj")):
+            a = state[f"{name}.lora_A"] = torch.randn(rank, module.in_features) / 3
+            b = state[f"{name}.lora_B"] = torch.randn(module.out_features, rank) / 3
+            module.weight.data += alpha / rank * b.double() @ a.double()
+    folder = new_folder("nanogpt_lora")
+    write_vocabulary(folder / "vocab.json", folder / "merges.txt")
+    arguments = vars(GPTConfig()) | {"bias": True, "lora_rank": rank, "lora_alpha": alpha}
+    torch.save({"model": state, "model_args": arguments}, folder / "ckpt.pt")
+    write_logits(folder, nanogpt_logits(model).tolist())
+
+
+def make_peft() -> None:
+    """Adapters for safetensors_f16, with the logits that peft gives before any merge."""
+    patterns = {
+        "target_modules": ["c_attn", "c_proj", "c_fc"],
+        "use_rslora": True,
+        "rank_pattern": {"mlp.c_proj": 1, r"^transformer\.h\.[1-9]\.attn\.c_attn": 5},
+        "alpha_pattern": {r"h\.0\..*": 1.5, "proj": 99},
+        "lora_bias": True,
+    }
+    cases: dict[str, dict[str, Any]] = {
+        "plain": {},
+        "patterns": patterns,
+        "embeddings": {"target_modules": ["wte", "wpe", "lm_head"]},
+        "resized": {"modules_to_save": ["lm_head", "ln_f"], "bias": "all"},
+        "unmerged": {"modules_to_save": ["wte"]},
+    }
+    for name, settings in cases.items():
+        base = GPT2LMHeadModel.from_pretrained(FIXTURES / "safetensors_f16", dtype=torch.float32)
+        if name == "resized":
+            base.resize_token_embeddings(len(LETTERS) + 2, mean_resizing=False)
+        model = peft.get_peft_model(base, peft.LoraConfig(r=2, lora_alpha=3, **settings))
+        for parameter in model.parameters():
+            if parameter.requires_grad:
+                torch.nn.init.normal_(parameter, std=0.3)
+        config = model.peft_config["default"]
+        config.base_model_name_or_path = "someone/tiny-gpt2"
+        if name == "unmerged":
+            folder = hugging_face_folder(f"peft/{name}", base)
+            torch.save(model.half().state_dict(), folder / "pytorch_model.bin")
+            config.save_pretrained(folder)
+        else:
+            folder = new_folder(f"peft/{name}")
+            embeddings = name in ("embeddings", "resized")
+            model.save_pretrained(folder, name != "patterns", save_embedding_layers=embeddings)
+            (folder / "README.md").unlink()
+        logits = model.double().eval()(input_ids=torch.tensor([TOKENS])).logits
+        write_logits(folder, logits[0].tolist())
+
+
 def main() -> None:
-    for make in (make_safetensors, make_added_tokens, make_torch, make_odd_files, make_nanogpt):
-        torch.manual_seed(1)
-        make()
+    plain = (make_safetensors, make_added_tokens, make_torch, make_odd_files, make_nanogpt)
+    for make in (*plain, make_nanogpt_forks, make_peft):
+        if len(sys.argv) == 1 or make.__name__ in sys.argv:
+            torch.manual_seed(1)
+            make()
 
 
 if __name__ == "__main__":

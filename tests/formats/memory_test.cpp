@@ -12,8 +12,9 @@ namespace {
 namespace fs = std::filesystem;
 
 /// One of each reader, and of each search for a config or a vocabulary.
-const std::vector<const char*> layouts = {"safetensors_shards", "torch_zip64", "torch_legacy",
-                                          "nanogpt/out", "tensorflow/checkpoint/shards"};
+const std::vector<const char*> layouts = {"safetensors_shards", "torch_zip64",
+                                          "torch_legacy",       "nanogpt/out",
+                                          "peft/unmerged",      "tensorflow/checkpoint/shards"};
 
 TEST_CASE("a model of any format holds no more than it counts, while it is opened and checked") {
   const Location location = locate(fixture(GENERATE(from_range(layouts))));

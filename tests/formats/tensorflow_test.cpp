@@ -39,7 +39,7 @@ TEST_CASE(
   check_logits(folder, folder / "model.ckpt.txt");
   check_logits(folder / "model.ckpt", folder / "model.ckpt.txt");
   for (const auto& file : fs::directory_iterator(folder)) {
-    check_logits(file.path(), folder / "model.ckpt.txt");
+    if (file.path().extension() != ".txt") check_logits(file.path(), folder / "model.ckpt.txt");
   }
 }
 
@@ -105,6 +105,31 @@ TEST_CASE("a run whose base models disagree on the heads is refused until it has
   write_file(run / "hparams.json", hparams);
   check_logits(run, run / "model-1000.txt");
   CHECK_THAT(notices_of(run), names_base("tiny") && !names_base("other"));
+}
+
+TEST_CASE("a run whose base models have different vocabularies is refused, naming both") {
+  const FixtureCopy project("tensorflow");
+  const fs::path run = project / "checkpoint/run1";
+  copy_files(project / "models/tiny", project / "models/other");
+  check_logits(run, run / "model-1000.txt");
+  replace_in(project / "models/other/encoder.json", "\"a\"", "\"A\"");
+  CHECK_THAT(refusal_of(run), names_base("other") && names_base("tiny") && says("`tokenizer`"));
+  CHECK(Engine::open(run, {.tokenizer = project / "models/tiny"}));
+}
+
+TEST_CASE("two checkpoints of the same step are refused, naming both") {
+  const FixtureCopy run("tensorflow/checkpoint/run1");
+  fs::remove(run / "checkpoint");
+  fs::copy(run / "model-1000.index", run / "other-1000.index");
+  CHECK_THAT(refusal_of(run.path()), says("both model-1000 and other-1000"));
+}
+
+TEST_CASE("the error for a cut-off data file gives its whole size") {
+  const FixtureCopy run("tensorflow/checkpoint/run1");
+  const fs::path data = run / (std::string("model-1000") + data_suffix);
+  const std::string whole = std::to_string(fs::file_size(data));
+  fs::resize_file(data, 1000);
+  CHECK_THAT(refusal_of(run.path()), says("1000 of its " + whole + " bytes"));
 }
 
 TEST_CASE("a run needs no base model if it has copies of its files, and else says what it lacks") {

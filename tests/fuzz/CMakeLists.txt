@@ -1,4 +1,4 @@
-set(targets safetensors tensorflow torch vocabulary)
+set(targets adapter safetensors tensorflow torch vocabulary)
 
 if(NOT GPT2_BUILD_FUZZERS)
   # Never built: these give clang-tidy and editors the files' flags.

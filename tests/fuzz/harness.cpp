@@ -113,21 +113,39 @@ void within_its_bound(const std::function<std::uint64_t()>& work) {
     if (static_cast<std::uint64_t>(peak_bytes) <= bound) return;
     report(fmt::format("the heap reached {} bytes, with a bound of {}", peak_bytes, bound));
   } catch (const Failure& failure) {
-    if (failure.error().code != ErrorCode::bad_model) report(failure.what());
+    const ErrorCode code = failure.error().code;
+    if (code != ErrorCode::bad_model && code != ErrorCode::no_base &&
+        code != ErrorCode::no_vocabulary)
+      report(failure.what());
   }
 }
 
 void open_model(const Location& location) {
   bool opened = false;
   within_its_bound([&] {
-    const formats::StateDict checkpoint = formats::open_state_dict(location);
+    const formats::StateDict state_dict = formats::open_state_dict(location);
     opened = true;
-    std::ranges::for_each(checkpoint.tensors, read_ends);
-    checkpoint.verify([](double /*done*/) {});
-    return checkpoint.memory_bytes();
+    std::ranges::for_each(state_dict.tensors, read_ends);
+    state_dict.verify([](double /*done*/) {});
+    return state_dict.memory_bytes();
   });
   if (!opened) return;
-  within_its_bound([&] { return formats::Checkpoint(location, {}).memory_bytes(); });
+  within_its_bound([&] {
+    const formats::Checkpoint checkpoint(location, {});
+    checkpoint.read_checked(
+        [](double /*done*/) {},
+        [&](const auto& /*progress*/) {
+          const model::Weights& weights = checkpoint.weights;
+          for (const model::Weight& weight :
+               {weights.tokens.weight, weights.head.weight, weights.positions,
+                weights.layers[0].c_attn.matrix.weight, weights.layers[0].c_attn.bias}) {
+            float last = 0;
+            if (weight.source)
+              weight.read(weight.rows - 1, weight.columns - 1, {&last, 1}, Precision::f32);
+          }
+        });
+    return checkpoint.memory_bytes();
+  });
 }
 
 }  // namespace gpt2::fuzz

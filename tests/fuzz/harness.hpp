@@ -1,5 +1,5 @@
-// What the targets share. A fault is a crash, a sanitizer's report, a failure of any code but
-// `bad_model`, or more heap than the reader itself promised.
+// What the targets share. A fault is a crash, a sanitizer's report, a failure that does not
+// blame the model's files, or more heap than the reader itself promised.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,8 @@ std::shared_ptr<const Folder> folder_of(Files files);
 /// `work` returns the most heap that it may have held.
 void within_its_bound(const std::function<std::uint64_t()>& work);
 
-/// Opens the checkpoint, checks it, reads the ends of each tensor, and opens the model.
+/// Opens the checkpoint, checks it, reads the ends of each tensor, then opens the model and reads
+/// some of its weights.
 void open_model(const Location& location);
 
 }  // namespace gpt2::fuzz

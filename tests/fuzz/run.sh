@@ -5,8 +5,8 @@ set -euo pipefail
 build=$(cd "$1" && pwd)
 seconds=$2
 shift 2
-[[ $# -gt 0 ]] || set -- safetensors tensorflow torch vocabulary
-cd "$(dirname "${BASH_SOURCE[0]}")/../checkpoint/fixtures"
+[[ $# -gt 0 ]] || set -- adapter safetensors tensorflow torch vocabulary
+cd "$(dirname "${BASH_SOURCE[0]}")/../formats/fixtures"
 
 # pack SEED FILE...: as harness.hpp unpacks them.
 pack() {
@@ -18,9 +18,18 @@ pack() {
   done >"$corpus/$seed"
 }
 
+seed_adapter() {
+  local name
+  for name in plain patterns embeddings resized; do
+    pack "$name" "peft/$name"/adapter_* safetensors_f16/{config.json,model.safetensors,vocab.json}
+  done
+  pack unmerged peft/unmerged/*.{json,bin}
+  printf '%s' '^(?!.*mlp)\w+\.h\.[0-9]{1,2}\.(?:attn|x)+.*?$' >"$corpus/pattern"
+}
+
 seed_safetensors() {
   pack one safetensors_f16/{config.json,model.safetensors}
-  cp ../../convert/fixtures/version-1-int8.safetensors "$build/model.safetensors"
+  cp ../../load/fixtures/version-1-int8.safetensors "$build/model.safetensors"
   pack converted "$build/model.safetensors"
   pack shards safetensors_shards/{config.json,model*}
 }
@@ -33,7 +42,7 @@ seed_tensorflow() {
 
 seed_torch() {
   local file
-  for file in torch_*/*.bin odd/*pt nanogpt/*/ckpt.pt; do cp "$file" "$corpus/${file//\//-}"; done
+  for file in torch_*/*.bin odd/*pt nanogpt/*/ckpt.pt *nanogpt*/*.pt; do cp "$file" "$corpus/${file//\//-}"; done
 }
 
 seed_vocabulary() {

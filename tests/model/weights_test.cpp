@@ -103,12 +103,13 @@ TEST_CASE("a head that differs from the embedding is used, even if the config ti
   CHECK_THAT(notices_of(untied.path()), !says("lm_head"));
 }
 
-TEST_CASE("a head that is a copy of the embedding stays tied, unless its last row differs") {
-  const bool differs = GENERATE(false, true);
+TEST_CASE("a head that is a copy of the embedding stays tied, unless any one value differs") {
+  const int place = GENERATE(-1, 0, 39 * 101 + 38, 8192, 300 * 39 - 1);
+  const bool differs = place >= 0;
   const auto fill = [&](TinyTensor& tensor) {
     if (tensor.name != "wte.weight" && tensor.name != "lm_head.weight") return;
     std::ranges::fill(tensor.values, 0.5F);
-    if (differs && tensor.name == "lm_head.weight") tensor.values.back() = 1;
+    if (differs && tensor.name == "lm_head.weight") tensor.values[place] = 1;
   };
   const TempDir folder;
   write_model(folder.path(),

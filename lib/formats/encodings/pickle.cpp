@@ -45,6 +45,13 @@ const Object& Object::find(std::string_view key) const {
   return absent();
 }
 
+const Object& Object::fields() const {
+  if (kind != Kind::call || items.size() < 3) return *this;
+  // The state of a class with slots is a pair, whose second item has them.
+  const Object& state = *items.back();
+  return state.kind == Kind::sequence ? state.at(1) : state;
+}
+
 class Pickle::Machine {
  public:
   Machine(Pickle& pickle, Cursor& cursor) : pickle_(pickle), cursor_(cursor) {}
@@ -64,8 +71,8 @@ class Pickle::Machine {
       case proto: return cursor_.skip(1);
       case frame: return cursor_.skip(8);
 
-      case none: return make({});
-      case binfloat: return make_skipped(8);
+      case none: return make({Kind::none});
+      case binfloat: return make_real();
       case newtrue: return make({Kind::integer, 1});
       case newfalse: return make({Kind::integer, 0});
       case binint1: return make({Kind::integer, cursor_.byte()});
@@ -87,8 +94,8 @@ class Pickle::Machine {
       case append: return extend(1);
       case setitem: return extend(2);
       case appends: case setitems: case additems: return extend(take_mark());
-      // An object's state is of no use here.
-      case Code::pop: case build: return drop(1);
+      case build: return keep_state();
+      case Code::pop: return drop(1);
       case pop_mark: return drop(take_mark());
 
       case global: return read_global();
@@ -115,6 +122,19 @@ class Pickle::Machine {
   void make_skipped(std::uint64_t bytes) {
     cursor_.skip(bytes);
     make({});
+  }
+
+  /// The one value that a pickle has in big-endian order.
+  void make_real() {
+    std::uint64_t bits = 0;
+    for (int i = 0; i < 8; ++i) bits = bits << 8U | cursor_.byte();
+    make({Kind::real, static_cast<std::int64_t>(bits)});
+  }
+
+  /// Only an instance keeps its state. That of a state dict is torch's version numbers.
+  void keep_state() {
+    require(2);
+    stack_.end()[-2]->kind == Kind::call ? extend(1) : drop(1);
   }
 
   void make_signed(std::uint64_t bytes) {
@@ -151,7 +171,7 @@ class Pickle::Machine {
 
   void record_call(std::size_t count) {
     wrap(Kind::call, count);
-    // A state dict is one, and its entries follow.
+    // A state dict is an OrderedDict, whose entries come after the call.
     if (top()->at(0).text == "collections.OrderedDict") *top() = {Kind::dictionary};
   }
 
@@ -225,7 +245,7 @@ class Pickle::Machine {
     stack.push_back(item);
   }
 
-  /// Comes before the allocation that it is for.
+  /// Call it before the allocation, so that the limit is never passed.
   void charge(std::uint64_t bytes) {
     pickle_.memory_bytes_ += bytes;
     if (pickle_.memory_bytes_ <= max_memory_bytes) return;

@@ -1,6 +1,7 @@
 // Python's pickle format, read as data. A call that a pickle asks for is recorded and never made.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -16,13 +17,15 @@ inline constexpr std::uint64_t max_memory_bytes = 64 << 20;
 inline constexpr std::size_t max_text_bytes = 1024;
 
 enum class Kind : std::uint8_t {
-  other,       ///< None, a float, or an integer or text too long to be a size or a name.
+  other,  ///< An integer or a text that is too long to be a size or a name.
+  none,
+  real,        ///< `integer` holds its bits.
   integer,     ///< Booleans too.
   text,        ///< Bytes too.
   sequence,    ///< A tuple, list or set.
   dictionary,  ///< Its items are keys and values in turn.
   global,      ///< Its text is "module.name".
-  call,        ///< Its items are what is called, and the arguments.
+  call,        ///< Its items are what is called, the arguments, and the object's state if any.
   persistent,  ///< Data outside the pickle. Its item says which.
 };
 
@@ -36,7 +39,11 @@ struct Object {
   /// What is absent is of the kind `other`, so look-ups can be chained.
   const Object& at(std::size_t index) const;
   const Object& find(std::string_view key) const;
+  /// A dictionary itself, or the attributes of an instance such as a dataclass.
+  const Object& fields() const;
 
+  double real() const { return std::bit_cast<double>(integer); }
+  bool is_number() const { return kind == Kind::integer || kind == Kind::real; }
   bool is_count() const { return kind == Kind::integer && integer >= 0; }
 };
 

@@ -13,21 +13,11 @@ namespace {
 constexpr std::uint64_t footer_bytes = 48;
 constexpr std::uint64_t magic = 0xDB4775248B80FB57;
 
-std::uint64_t read_varint(Cursor& cursor) {
-  std::uint64_t value = 0;
-  for (unsigned shift = 0; shift < 64; shift += 7) {
-    const std::uint64_t byte = cursor.byte();
-    value |= (byte & 0x7FU) << shift;
-    if (byte < 0x80) return value;
-  }
-  fail_damaged(cursor.source(), "it has a number without an end");
-}
-
 /// Reads where a block lies, and checks the two things that follow it: its kind and its checksum.
 Cursor read_block(Cursor& handle) {
   const Source& source = handle.source();
-  Cursor cursor(source, read_varint(handle));
-  const Cursor block = cursor.part(read_varint(handle));
+  Cursor cursor(source, handle.varint());
+  const Cursor block = cursor.part(handle.varint());
   const std::uint8_t compression = cursor.byte();
 
   std::uint32_t crc = 0;
@@ -44,8 +34,8 @@ Cursor read_block(Cursor& handle) {
   return block;
 }
 
-/// A key is stored as what it does not share with the one before. A list of places to restart
-/// from ends the block.
+/// Each key is stored without the start that it shares with the key before. The block ends with a
+/// list of restart points, which a walk does not need.
 void walk_block(Cursor block, const Visitor& visit) {
   Cursor end = block;
   end.skip(block.left() - std::min<std::uint64_t>(block.left(), 4));
@@ -54,9 +44,9 @@ void walk_block(Cursor block, const Visitor& visit) {
 
   std::string key;
   for (Cursor entries = block.part(block.left() - list_bytes); entries.left() > 0;) {
-    const std::uint64_t shared_bytes = read_varint(entries);
-    const std::uint64_t own_bytes = read_varint(entries);
-    const std::uint64_t value_bytes = read_varint(entries);
+    const std::uint64_t shared_bytes = entries.varint();
+    const std::uint64_t own_bytes = entries.varint();
+    const std::uint64_t value_bytes = entries.varint();
     if (shared_bytes > key.size() || own_bytes > max_key_bytes - shared_bytes) {
       fail_damaged(block.source(), "a name has an impossible length");
     }
@@ -80,7 +70,7 @@ void walk(const Source& source, const Visitor& visit) {
          "{} is cut off, or is no TensorFlow index; download or copy it again", source.name());
   }
   Cursor footer(source, source.size() - footer_bytes);
-  read_block(footer);  // Of filters, which serve only look-ups.
+  read_block(footer);  // The block of filters, which only speed up look-ups.
 
   std::uint64_t end_of_last = 0;
   walk_block(read_block(footer), [&](std::string_view /*last_key*/, Cursor& handle) {
@@ -94,15 +84,15 @@ void walk(const Source& source, const Visitor& visit) {
 
 Field read_field(Cursor& message) {
   enum Wire { varint = 0, fixed64 = 1, sized = 2, fixed32 = 5 };
-  const std::uint64_t tag = read_varint(message);
+  const std::uint64_t tag = message.varint();
   const std::uint64_t id = tag >> 3U;
   switch (tag & 7U) {
     case varint:
-      return {id, read_varint(message), message.part(0)};
+      return {id, message.varint(), message.part(0)};
     case fixed64:
       return {id, message.number(8), message.part(0)};
     case sized:
-      return {id, 0, message.part(read_varint(message))};
+      return {id, 0, message.part(message.varint())};
     case fixed32:
       return {id, message.number(4), message.part(0)};
     default:

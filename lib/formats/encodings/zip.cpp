@@ -68,7 +68,8 @@ void widen(Cursor extras, std::initializer_list<std::uint64_t*> figures) {
 
 }  // namespace
 
-void walk(const Source& archive, const std::function<void(std::string_view, const Entry&)>& visit) {
+void walk(const Source& archive,
+          const std::function<void(std::string_view, const Member&)>& visit) {
   const Directory directory = find_directory(archive);
   if (directory.entries > max_entries) {
     fail(ErrorCode::bad_model,
@@ -77,38 +78,39 @@ void walk(const Source& archive, const std::function<void(std::string_view, cons
   }
   Cursor cursor(archive, directory.offset);
   for (std::uint64_t i = 0; i < directory.entries; ++i) {
-    Entry entry;
+    Member member;
     expect(cursor, entry_header);
     cursor.skip(6);  // Versions and flags.
-    entry.compressed = cursor.number(2) != 0;
-    cursor.skip(8);  // The time, and a checksum that torch may leave out.
+    member.compressed = cursor.number(2) != 0;
+    cursor.skip(4);  // The time.
+    member.crc = static_cast<std::uint32_t>(cursor.number(4));
     std::uint64_t compressed_size = cursor.number(4);
-    entry.size = cursor.number(4);
+    member.size = cursor.number(4);
     const std::uint64_t name_bytes = cursor.number(2);
     const std::uint64_t extra_bytes = cursor.number(2);
     const std::uint64_t comment_bytes = cursor.number(2);
     cursor.skip(8);  // The disk and attributes.
-    entry.header_offset = cursor.number(4);
+    member.header_offset = cursor.number(4);
     const std::string name = cursor.text(name_bytes);
-    widen(cursor.part(extra_bytes), {&entry.size, &compressed_size, &entry.header_offset});
+    widen(cursor.part(extra_bytes), {&member.size, &compressed_size, &member.header_offset});
     cursor.skip(comment_bytes);
-    visit(name, entry);
+    visit(name, member);
   }
 }
 
-Cursor open(const Source& archive, const Entry& entry) {
-  if (entry.compressed) {
+Cursor open(const Source& archive, const Member& member) {
+  if (member.compressed) {
     fail(ErrorCode::bad_model,
          "{} is a compressed zip, which torch.save does not write; load it in PyTorch and save it "
          "again",
          archive.name());
   }
-  Cursor cursor(archive, entry.header_offset);
+  Cursor cursor(archive, member.header_offset);
   expect(cursor, local_header);
   cursor.skip(22);  // What the directory has too.
   const std::uint64_t name_bytes = cursor.number(2);
   cursor.skip(name_bytes + cursor.number(2));
-  return cursor.part(entry.size);
+  return cursor.part(member.size);
 }
 
 }  // namespace gpt2::formats::zip

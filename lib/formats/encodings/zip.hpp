@@ -13,15 +13,16 @@ inline constexpr std::uint64_t max_entries = 1 << 15;
 /// What a walk may hold, whatever the file: the end of the archive, or one name.
 inline constexpr std::uint64_t walk_bytes = 80 << 10;
 
-struct Entry {
+struct Member {
   std::uint64_t header_offset = 0;
   std::uint64_t size = 0;
+  std::uint32_t crc = 0;  ///< 0 if torch was told to compute none.
   bool compressed = false;
 };
 
-void walk(const Source& archive, const std::function<void(std::string_view, const Entry&)>& visit);
+void walk(const Source& archive, const std::function<void(std::string_view, const Member&)>& visit);
 
-/// The entry's bytes. Fails if they are compressed.
-Cursor open(const Source& archive, const Entry& entry);
+/// The member's bytes. Fails if they are compressed.
+Cursor open(const Source& archive, const Member& member);
 
 }  // namespace gpt2::formats::zip

@@ -48,6 +48,16 @@ std::uint64_t Cursor::number(std::size_t bytes) {
   return value;
 }
 
+std::uint64_t Cursor::varint() {
+  std::uint64_t value = 0;
+  for (unsigned shift = 0; shift < 64; shift += 7) {
+    const std::uint64_t next = byte();
+    value |= (next & 0x7FU) << shift;
+    if (next < 0x80) return value;
+  }
+  fail_damaged(source_, "it has a number without an end");
+}
+
 std::string Cursor::text(std::size_t bytes) {
   require(bytes);
   std::string text(bytes, '\0');

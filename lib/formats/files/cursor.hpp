@@ -29,6 +29,8 @@ class Cursor {
   std::uint8_t byte();
   /// Unsigned and little-endian, of at most 8 bytes.
   std::uint64_t number(std::size_t bytes);
+  /// Protocol buffers' unsigned number, with seven bits to a byte.
+  std::uint64_t varint();
   /// The caller bounds `bytes`, since they are allocated.
   std::string text(std::size_t bytes);
   void skip(std::uint64_t bytes);

@@ -48,6 +48,7 @@ std::uint64_t Checkpoint::language_memory_bound() const {
 
 text::Language Checkpoint::read_language(const Folder& from) const {
   std::unique_ptr<text::Codec> codec = load_codec(from);
+  tokens_in_use_ = codec->size();
   const int size = config.shape.vocabulary;
   const auto mismatch = [&](std::string_view otherwise) {
     fail(ErrorCode::bad_model,
@@ -88,6 +89,11 @@ std::shared_ptr<const Folder> find_vocabulary(const Location& location) {
     if (!beside || !location.file.empty()) throw;
   }
   if (beside) return location.folder;
+  if (const auto adapter = open_adapter(location)) {
+    const Location base = find_base(adapter->config, location.folder, {});
+    if (base.folder != location.folder)
+      return adapter_vocabulary(location.folder, [&] { return find_vocabulary(base); });
+  }
   StateDict state_dict;
   try {
     state_dict = open_state_dict(location, Need::shapes);

@@ -6,8 +6,10 @@
 #include <optional>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "base/failure.hpp"
+#include "formats/config.hpp"
 #include "formats/files/cursor.hpp"
 #include "formats/weights/format.hpp"
 
@@ -22,15 +24,22 @@ constexpr std::array<std::string_view, 5> search_order = {
     "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
     "pytorch_model.bin.index.json", "ckpt.pt"};
 
+constexpr std::string_view companions =
+    " .gitattributes LICENSE README.md adapter_config.json added_tokens.json all_results.json"
+    " characters.utf8 chat_template.jinja checkpoint config.json counter encoder.json"
+    " eval_results.json generation_config.json hparams.json merges.txt meta.pkl optimizer.bin"
+    " optimizer.pt rng_state.pth scaler.pt scheduler.bin scheduler.pt special_tokens_map.json"
+    " spiece.model tokenizer.json tokenizer_config.json train_results.json trainer_state.json"
+    " training_args.bin vocab.bpe vocab.json vocab.txt ";
+
+/// Only for the error about a folder without weights under a usual name.
 bool may_hold_weights(std::string_view file) {
-  // What transformers' Trainer leaves beside a model.
-  for (const char* stem : {"training_args.", "optimizer.", "scheduler.", "scaler.", "rng_state"}) {
-    if (file.starts_with(stem)) return false;
-  }
-  constexpr std::array suffixes = {".safetensors", ".bin",    ".pt",   ".pth", ".ckpt",
-                                   ".tar",         ".gguf",   ".onnx", ".h5",  ".keras",
-                                   ".msgpack",     ".tflite", ".ot",   ".zip", ".index.json"};
-  return std::ranges::any_of(suffixes, [&](const char* suffix) { return file.ends_with(suffix); });
+  constexpr std::string_view suffixes =
+      " 7z bin bz2 ckpt gguf gz h5 keras msgpack onnx ot pkl pt pth rar safetensors tar tflite tgz"
+      " xz zip zst ";
+  if (is_companion(file) || file.starts_with("rng_state")) return false;
+  return is_listed(suffixes, file.substr(file.rfind('.') + 1)) || file.ends_with(".index.json") ||
+         file.find(".data-0") != npos;
 }
 
 /// Empty unless the file is, or is named after, a part of a TensorFlow checkpoint.
@@ -40,6 +49,7 @@ std::string tensorflow_index_of(const Folder& folder, const std::string& file) {
     return file.substr(0, data).append(index_suffix);
   }
   const std::size_t prefix_bytes = file.ends_with(".meta") ? file.rfind('.') : npos;
+  if (prefix_bytes == npos && folder.find(file)) return "";
   const std::string index = file.substr(0, prefix_bytes).append(index_suffix);
   return folder.find(index) ? index : "";
 }
@@ -53,18 +63,15 @@ std::string shard_index_of(const std::string& file) {
   return file.substr(0, number) + file.substr(suffix) + ".index.json";
 }
 
-/// Empty if the file is one of the model's others, such as its config.
+/// The file itself, or the index that it is a part of.
 std::string weights_named(const Folder& folder, const std::string& file) {
   if (std::string index = tensorflow_index_of(folder, file); !index.empty()) return index;
-  if (may_hold_weights(file)) {
-    const std::string index = shard_index_of(file);
-    return index.empty() ? file : index;
-  }
-  const auto source = folder.find(file);
-  return source && format_of(*source) != Format::unknown ? file : "";
+  const std::string index = shard_index_of(file);
+  return index.empty() ? file : index;
 }
 
-/// The step that the text file `checkpoint` names, less a path that may be another machine's.
+/// The step that the text file `checkpoint` names. Its path is dropped: it may be another
+/// machine's.
 std::string newest_step_named(const Folder& folder) {
   const auto file = folder.relative("checkpoint") ? nullptr : folder.find("checkpoint");
   if (!file) return {};
@@ -92,15 +99,23 @@ std::optional<Choice> choose_step(const Folder& folder) {
   }
 
   std::string highest;
+  std::string rival;
   folder.list([&](std::string_view file) {
     // macOS leaves a "._" twin of each file on foreign disks.
     if (!file.ends_with(index_suffix) || file.starts_with('.')) return;
     const std::string_view step = file.substr(0, file.size() - index_suffix.size());
-    if (std::pair(number_of(step), step) >
-        std::pair(number_of(highest), std::string_view(highest))) {
+    if (highest.empty() || number_of(step) > number_of(highest)) {
       highest = step;
+      rival.clear();
+    } else if (number_of(step) == number_of(highest)) {
+      rival = step;
     }
   });
+  if (!rival.empty()) {
+    fail(ErrorCode::bad_model,
+         "{} has both {} and {}, and neither is a later step; give one of them", folder.name(),
+         std::min(highest, rival), std::max(highest, rival));
+  }
   if (highest.empty()) return std::nullopt;
   const std::string aside =
       named.empty() ? "" : fmt::format("; the file `checkpoint` names {}, which is absent", named);
@@ -108,58 +123,96 @@ std::optional<Choice> choose_step(const Folder& folder) {
                 fmt::format("using {}, the highest step in {}{}", highest, folder.name(), aside)};
 }
 
-std::optional<Choice> search(const Folder& folder, std::span<const std::string_view> files) {
+/// Whatever a search would find, without the choice among TensorFlow's steps. Empty for nothing.
+std::string first_present(const Folder& folder, std::span<const std::string_view> files) {
   for (const std::string_view file : files) {
-    if (folder.find(file)) return Choice{std::string(file)};
+    if (folder.find(file)) return std::string(file);
   }
-  return choose_step(folder);
+  std::string index;
+  folder.list([&](std::string_view file) {
+    if (file.ends_with(index_suffix) && !file.starts_with('.') && file > index) index = file;
+  });
+  return index;
+}
+
+/// The first few by name of the files and folders in it that may be models.
+std::vector<std::string> likely_models(const Folder& folder) {
+  constexpr std::size_t most = 6;
+  std::vector<std::string> names;
+  folder.list([&](std::string_view file) {
+    if (file.starts_with('.')) return;
+    const auto inner = folder.relative(file);
+    bool likely = !inner && may_hold_weights(file);
+    if (inner) {
+      inner->list([&](std::string_view name) { likely = likely || may_hold_weights(name); });
+    }
+    if (!likely) return;
+    const std::string name = std::string(file) + (inner ? "/" : "");
+    names.insert(std::ranges::lower_bound(names, name), name);
+    if (names.size() > most) names.pop_back();
+  });
+  return names;
 }
 
 [[noreturn]] void explain_missing_weights(const Folder& folder) {
-  std::string other;
-  folder.list([&](std::string_view file) {
-    const bool likely = may_hold_weights(file) || file.find(".data-0") != npos;
-    if (!likely || file.starts_with('.') || folder.relative(file)) return;
-    if (other.empty() || file < other) other = file;
-  });
-  if (other.starts_with("adapter_model.")) {
-    fail(
-        ErrorCode::bad_model,
-        "{} holds a PEFT adapter, not a whole model; merge it with merge_and_unload, and save that",
-        folder.name());
+  const std::vector<std::string> names = likely_models(folder);
+  if (names.empty()) {
+    fail(ErrorCode::bad_model,
+         "{} has no model.safetensors, pytorch_model.bin, ckpt.pt or TensorFlow checkpoint; give "
+         "the folder that holds the model's weights",
+         folder.name());
   }
-  if (const auto source = other.empty() ? nullptr : folder.find(other)) {
-    if (const std::string index = weights_named(folder, other); index != other) {
+  std::string list;
+  for (const std::string& name : names) {
+    list += (list.empty() ? "" : ", ") + name;
+    if (name.ends_with('/')) continue;
+    if (const std::string index = weights_named(folder, name); index != name) {
       fail(ErrorCode::bad_model, "{} has {} but no {}; copy it there from the same model",
-           folder.name(), other, index);
+           folder.name(), name, index);
     }
-    if (format_of(*source) == Format::unknown) refuse_format(*source);
-    fail(ErrorCode::bad_model, "{} has no model.safetensors; if {} is the model, give that file",
-         folder.name(), source->name());
   }
-  fail(ErrorCode::bad_model,
-       "{} has no model.safetensors, pytorch_model.bin, ckpt.pt or TensorFlow checkpoint; give "
-       "the folder that holds the model's weights",
-       folder.name());
+  const auto source = names.size() == 1 && !list.ends_with('/') ? folder.find(list) : nullptr;
+  if (!source) {
+    fail(ErrorCode::bad_model,
+         "{} has no model.safetensors, but has {}; give the one that is the model", folder.name(),
+         list);
+  }
+  if (format_of(*source) == Format::unknown) refuse_format(*source);
+  fail(ErrorCode::bad_model, "{} has no model.safetensors; if {} is the model, give that file",
+       folder.name(), source->name());
 }
 
 }  // namespace
 
+bool is_companion(std::string_view file) { return is_listed(companions, file); }
+
 Choice choose_weights(const Location& location) {
   const Folder& folder = *location.folder;
-  if (!location.file.empty()) {
-    if (std::string file = weights_named(folder, location.file); !file.empty()) return {file};
+  if (!location.file.empty() && !is_companion(location.file)) {
+    return {weights_named(folder, location.file)};
   }
-  if (auto choice = search(folder, search_order)) return *std::move(choice);
-  explain_missing_weights(folder);
+  const std::string file = first_present(folder, search_order);
+  if (file.empty()) explain_missing_weights(folder);
+  if (file.ends_with(index_suffix)) return choose_step(folder).value_or(Choice{file});
+
+  // transformers' two formats are the same model as a rule. Another tool's files may not be.
+  const bool has_nanogpt = file != search_order.back() && folder.find(search_order.back());
+  const std::string other =
+      has_nanogpt ? std::string(search_order.back()) : first_present(folder, {});
+  if (other.empty()) return {file};
+  return {file, fmt::format("using {} in {}, not {}", file, folder.name(), other)};
 }
 
-bool has_weights(const Folder& folder) { return search(folder, search_order).has_value(); }
+bool has_weights(const Folder& folder) { return !first_present(folder, search_order).empty(); }
 
 std::string weights_hidden_by(std::string_view file, const Folder& folder) {
   const auto place = std::ranges::find(search_order, file);
   if (place == search_order.end()) return {};
-  return search(folder, {place + 1, search_order.end()}).value_or(Choice{}).file;
+  // An adapter would take the file for its base.
+  for (const char* adapter : {"adapter_model.safetensors", "adapter_model.bin"}) {
+    if (folder.find(adapter)) return adapter;
+  }
+  return first_present(folder, {place + 1, search_order.end()});
 }
 
 }  // namespace gpt2::formats

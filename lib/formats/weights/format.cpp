@@ -19,15 +19,24 @@ struct Foreign {
   std::string_view suffix = {};  ///< For formats without a signature.
 };
 
-constexpr std::array<Foreign, 9> foreign_formats = {{
+constexpr std::array<Foreign, 8> foreign_formats = {{
     {"a GGUF file, for llama.cpp", "GGUF"},
     {"a GGML file", "lmgg"},
     {"an llm.c checkpoint", "\xC6\xD7\x34\x01"},
     {"a Keras HDF5 file", "\x89HDF"},
-    {"a gzip archive", "\x1F\x8B"},
     {.what = "an ONNX model", .suffix = ".onnx"},
     {.what = "a Flax checkpoint", .suffix = ".msgpack"},
     {.what = "a TensorFlow Lite model", .suffix = ".tflite"},
+    {.what = "a plain pickle, not one that torch.save wrote", .suffix = ".pkl"},
+}};
+
+constexpr std::array<Foreign, 7> archive_formats = {{
+    {"a gzip archive", "\x1F\x8B"},
+    {"an xz archive", "\xFD\x37zXZ"},
+    {"a bzip2 archive", "BZh"},
+    {"a zstd archive", "\x28\xB5\x2F\xFD"},
+    {"a 7z archive", "7z\xBC\xAF"},
+    {"a RAR archive", "Rar!"},
     {.what = "a tar archive", .suffix = ".tar"},
 }};
 
@@ -48,9 +57,18 @@ Format format_of(const Source& source) {
 void refuse_format(const Source& source) {
   refuse_impostor(source);
   const std::string start = start_of(source);
+  const auto is = [&](const Foreign& format) {
+    return format.start.empty() ? source.name().ends_with(format.suffix)
+                                : start.starts_with(format.start);
+  };
+  for (const Foreign& format : archive_formats) {
+    if (is(format)) {
+      fail(ErrorCode::bad_model, "{} is {}; unpack it, and give the folder", source.name(),
+           format.what);
+    }
+  }
   for (const Foreign& format : foreign_formats) {
-    if (format.start.empty() ? source.name().ends_with(format.suffix)
-                             : start.starts_with(format.start)) {
+    if (is(format)) {
       fail(ErrorCode::bad_model,
            "{} is {}, which libgpt2 does not read; use the model's safetensors, PyTorch or "
            "TensorFlow checkpoint",
@@ -58,7 +76,8 @@ void refuse_format(const Source& source) {
     }
   }
   fail(ErrorCode::bad_model,
-       "{} is cut off, or is not a safetensors or PyTorch file, whatever its name; download it "
+       "{} is cut off, or is not a safetensors or PyTorch file, whatever its name; give the "
+       "model's folder, download it "
        "again, or save the model with transformers' save_pretrained",
        source.name());
 }

@@ -1,103 +1,88 @@
 #include "formats/weights/match.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
-#include <limits>
+#include <optional>
 
 #include "base/failure.hpp"
 #include "base/units.hpp"
-#include "formats/files/cursor.hpp"
+#include "formats/adapter/peft.hpp"
 #include "formats/weights/converted_format.hpp"
+#include "formats/weights/names.hpp"
+#include "formats/weights/values.hpp"
 
 namespace gpt2::formats {
 namespace {
 
-std::string describe(std::span<const std::int64_t> shape) {
+using Sizes = std::vector<std::int64_t>;
+
+std::string describe(const Sizes& shape) {
   std::string text;
   for (const std::int64_t size : shape) text += fmt::format("{}{}", text.empty() ? "" : ", ", size);
   return '[' + text + ']';
 }
 
-class StoredFloats final : public model::FloatSource {
+const Tensor* first_of(const Tensor* preferred, const Tensor* other) {
+  return preferred != nullptr ? preferred : other;
+}
+
+class Matcher {
  public:
-  /// With `as_stored`, a matrix that lies column after column is read in that order.
-  StoredFloats(const Tensor& tensor, bool as_stored) : tensor_(tensor), as_stored_(as_stored) {}
+  Matcher(StateDict& base, Adapter* adapter, model::Config& config,
+          std::vector<std::string>& notices)
+      : base_(base), adapter_(adapter), config_(config), notices_(notices) {}
 
-  void read(std::uint64_t first, std::span<float> into, Precision precision) const override {
-    as_stored_ ? tensor_.read_as_stored(first, into) : tensor_.read(first, into);
+  model::Weights match() {
+    const ModelShape& shape = config_.shape;
+    model::Weights weights;
+    base_.quantized ? match_int8_embeddings(weights) : match_embeddings(weights);
+    const Tensor& positions = floats("wpe.weight", {shape.positions, shape.width});
+    weights.positions = matrix_values(positions, lora("wpe", shape.positions, shape.width), false);
+    weights.ln_f = norm("ln_f");
 
-    // Below f32, weights or their scales are f16. Half its range leaves room for int8's rotation.
-    const float limit = precision == Precision::f32 ? std::numeric_limits<float>::max() : 32768;
-    // As integers, NaN is above every limit, and the loop vectorises.
-    const auto beyond = [top = std::bit_cast<std::int32_t>(limit)](float value) {
-      return (std::bit_cast<std::int32_t>(value) & 0x7FFFFFFF) > top;
-    };
-    int faults = 0;
-    for (const float value : into) faults += int(beyond(value));
-    if (faults == 0) return;
-
-    const float value = *std::ranges::find_if(into, beyond);
-    fail(ErrorCode::bad_model, "tensor {} in {} holds {}; {}", tensor_.name, tensor_.source->name(),
-         std::isnan(value) ? "NaN" : fmt::to_string(value),
-         std::isfinite(value) ? "only precision f32 can hold that"
-                              : "its training diverged, so use an earlier checkpoint");
+    weights.layers.reserve(shape.layers);
+    for (int index = 0; index < shape.layers; ++index) {
+      const std::string layer = fmt::format("h.{}.", index);
+      weights.layers.push_back({
+          .ln_1 = norm(layer + "ln_1"),
+          .c_attn = affine(layer + "attn.c_attn", shape.width, 3 * shape.width),
+          .attn_proj = affine(layer + "attn.c_proj", shape.width, shape.width),
+          .ln_2 = norm(layer + "ln_2"),
+          .c_fc = affine(layer + "mlp.c_fc", shape.width, shape.inner_width),
+          .mlp_proj = affine(layer + "mlp.c_proj", shape.inner_width, shape.width),
+      });
+    }
+    if (base_.find(fmt::format("h.{}.ln_1.weight", shape.layers)) != nullptr) {
+      mismatch(fmt::format("it has more layers than n_layer, {}", shape.layers));
+    }
+    return weights;
   }
 
  private:
-  const Tensor& tensor_;
-  bool as_stored_;
-};
-
-void read_rows(const Tensor& tensor, int first, int count, std::span<std::byte> into) {
-  const std::size_t row_bytes = into.size() / count;
-  const std::size_t bytes = std::clamp<std::int64_t>(tensor.shape[0] - first, 0, count) * row_bytes;
-  tensor.source->read(tensor.offset + std::uint64_t(first) * row_bytes, into.first(bytes));
-  std::ranges::fill(into.subspan(bytes), std::byte{});
-}
-
-void read_halves(const Tensor& tensor, int first, int count, std::span<std::byte> into) {
-  read_rows(tensor, first, count, into);
-  constexpr std::byte exponent{0x7C};
-  // Counted, so that the loop vectorises.
-  int faults = 0;
-  for (std::size_t i = 0; i < into.size() / 2; ++i)
-    faults += int((into[2 * i + 1] & exponent) == exponent);
-  if (faults == 0) return;
-  fail_damaged(*tensor.source, fmt::format("tensor {} holds NaN or infinity", tensor.name));
-}
-
-struct StoredInt8 final : model::Int8Source {
-  void read(int first, const model::Int8Rows& into) const override {
-    read_rows(*values, first, into.count, into.values);
-    read_halves(*scales, first, into.count, into.scales);
-    if (!into.exact.empty()) read_halves(*exact, first, into.count, into.exact);
+  const Tensor* in_adapter(const std::string& key) {
+    return adapter_ != nullptr ? adapter_->state_dict.use(key) : nullptr;
   }
 
-  void read_exact_inputs(std::span<int> into) const override {
-    const Tensor& tensor = *exact_inputs;
-    tensor.source->read(tensor.offset, std::as_writable_bytes(into));
-    for (const int input : into) {
-      if (input >= -1 && input < inputs) continue;
-      fail_damaged(*tensor.source, fmt::format("tensor {} names the input {}", tensor.name, input));
-    }
+  /// The copy that peft trained, if the module is in `modules_to_save`.
+  const Tensor* trained(const std::string& key) {
+    const std::string copy = std::string(trained_copy) + key;
+    const Tensor* found = first_of(in_adapter(copy), base_.use(copy));
+    if (adapter_ == nullptr || !adapter_->config.saves(key)) return found;
+    return first_of(in_adapter(key), found);
   }
 
-  int inputs = 0;
-  const Tensor* values = nullptr;
-  const Tensor* scales = nullptr;
-  const Tensor* exact = nullptr;  ///< The head's alone, as is the next.
-  const Tensor* exact_inputs = nullptr;
-};
+  /// An adapter's tensor replaces the base's, which then counts as used too.
+  const Tensor* newest(const std::string& key) {
+    const Tensor* found = first_of(trained(key), in_adapter(key));
+    if (found == nullptr && adapter_ != nullptr && adapter_->config.saves(key)) lacks(key);
+    return first_of(found, base_.use(key));
+  }
 
-class Finder {
- public:
-  Finder(const StateDict& state_dict, const model::Config& config)
-      : state_dict_(state_dict), config_(config) {}
+  const Tensor& floats(const std::string& key, const Sizes& shape) {
+    return floats(newest(key), key, shape);
+  }
 
-  const Tensor& floats(const std::string& name, const std::vector<std::int64_t>& shape) const {
-    const Tensor* tensor = shaped(name, shape);
+  const Tensor& floats(const Tensor* tensor, const std::string& key, const Sizes& shape) const {
+    require_shape(tensor, key, shape);
     if (!is_float(tensor->type)) {
       fail(ErrorCode::bad_model,
            "{} holds {} in a type other than F32, F16 or BF16; use the model's float checkpoint",
@@ -106,75 +91,226 @@ class Finder {
     return *tensor;
   }
 
-  model::Weight weight(const std::string& name, const std::vector<std::int64_t>& shape) const {
-    return {std::make_shared<StoredFloats>(floats(name, shape), false),
-            shape.size() == 2 ? int(shape.front()) : 1, int(shape.back())};
+  void require_shape(const Tensor* tensor, const std::string& key, const Sizes& shape) const {
+    if (tensor == nullptr) mismatch(fmt::format("it has no tensor {}", key));
+    if (tensor->shape == shape) return;
+    const std::string fault = fmt::format("{} has the shape {}, not {}", tensor->name,
+                                          describe(tensor->shape), describe(shape));
+    if (!is_adapters(*tensor)) mismatch(fault);
+    fail(ErrorCode::bad_model,
+         "{} does not fit {} and {}: {}; set `base` to the model that it was trained on",
+         adapter_->state_dict.name, adapter_->config.name, base_.name, fault);
   }
 
-  model::Matrix matrix(const std::string& name, int rows, int columns, bool row_per_output) const {
-    const Tensor& tensor = floats(name, {rows, columns});
-    if (!tensor.is_column_major()) return {weight(name, {rows, columns}), row_per_output};
-    return {{std::make_shared<StoredFloats>(tensor, true), columns, rows}, !row_per_output};
+  bool is_adapters(const Tensor& tensor) const {
+    return adapter_ != nullptr && adapter_->state_dict.find(tensor.key) == &tensor;
   }
 
-  model::Norm norm(const std::string& name) const {
+  /// peft gives this name to the weight of a module that has LoRA's factors.
+  static void refuse_wrapped(const Tensor* tensor) {
+    if (tensor == nullptr || tensor->name.find(".base_layer.") == std::string::npos) return;
+    fail(ErrorCode::bad_model,
+         "{} holds {}, but not the adapter that was trained on it; copy the adapter's files beside "
+         "it",
+         tensor->source->name(), tensor->name);
+  }
+
+  /// A module's two factors, as the change to a matrix with a row for each input.
+  std::optional<LowRank> lora(const std::string& module, int inputs, int outputs) {
+    const std::string a_key = module + ".lora_A";
+    const std::string b_key = module + ".lora_B";
+    const Tensor* a = first_of(in_adapter(a_key), base_.use(a_key));
+    const Tensor* b = first_of(in_adapter(b_key), base_.use(b_key));
+    const std::optional<bool> targeted = adapter_ ? adapter_->config.targets(module) : false;
+    if (a == nullptr && b == nullptr && targeted != true) {
+      refuse_wrapped(base_.find(module + ".weight"));
+      return std::nullopt;
+    }
+    const LoraConfig& config = adapter_->config;
+    if (a == nullptr || b == nullptr) lacks(a == nullptr ? a_key : b_key);
+    if (targeted == false) {
+      fail(ErrorCode::bad_model,
+           "{} holds {}, but the target_modules in {} leave that module out; take both files from "
+           "the same adapter",
+           a->source->name(), a->name, config.name);
+    }
+    const int rank = config.rank_of(module, *a);
+    return LowRank{.left = {&floats(a, a_key, {rank, inputs}), true},
+                   .right = {&floats(b, b_key, {outputs, rank}), false},
+                   .rank = rank,
+                   .scale = config.scale_of(module, rank)};
+  }
+
+  /// With `as_stored`, the weight is the tensor's transpose.
+  model::Weight matrix_values(const Tensor& tensor, std::optional<LowRank> change, bool as_stored) {
+    model::Weight weight{float_source(tensor, as_stored), int(tensor.shape[as_stored ? 1 : 0]),
+                         int(tensor.shape[as_stored ? 0 : 1])};
+    if (change) {
+      weight.source = adapter_->merger.merged(weight, as_stored ? change->transposed() : *change);
+    }
+    return weight;
+  }
+
+  /// Reads a tensor in the order that the file has it.
+  model::Matrix matrix(const Tensor& tensor, const std::optional<LowRank>& change,
+                       bool row_per_output) {
+    const bool as_stored = tensor.is_column_major();
+    return {matrix_values(tensor, change, as_stored), row_per_output != as_stored};
+  }
+
+  model::Weight vector(const std::string& key, int size) {
+    return {float_source(floats(key, {size}), false), 1, size};
+  }
+
+  model::Norm norm(const std::string& module) {
     const int width = config_.shape.width;
-    return {weight(name + ".weight", {width}), weight(name + ".bias", {width}), config_.epsilon};
+    return {vector(module + ".weight", width), vector(module + ".bias", width), config_.epsilon};
   }
 
-  model::Affine affine(const std::string& name, int inputs, int outputs) const {
-    if (state_dict_.quantized) {
-      return {quantized(name + ".weight", inputs, outputs, false),
-              weight(name + ".bias", {outputs})};
+  model::Affine affine(const std::string& module, int inputs, int outputs) {
+    const std::string key = module + ".weight";
+    if (base_.quantized) {
+      return {int8_matrix(key, inputs, outputs, false), vector(module + ".bias", outputs)};
     }
-    return {matrix(name + ".weight", inputs, outputs, false), weight(name + ".bias", {outputs})};
-  }
-
-  model::Matrix embedding(const std::string& name, bool is_head) const {
-    if (state_dict_.quantized) {
-      return quantized(name, config_.shape.width, config_.shape.vocabulary, is_head);
+    const Tensor& tensor = floats(key, {inputs, outputs});
+    const std::optional<LowRank> change = lora(module, inputs, outputs);
+    model::Affine affine{matrix(tensor, change, false), vector(module + ".bias", outputs)};
+    if (change && adapter_->config.has_bias) {
+      const std::string bias_key = module + ".lora_B.bias";
+      const Tensor* bias = first_of(in_adapter(bias_key), base_.use(bias_key));
+      if (bias == nullptr) lacks(bias_key);
+      affine.bias.source = adapter_->merger.merged(
+          affine.bias, {{}, {&floats(bias, bias_key, {outputs}), true}, 1, change->scale});
     }
-    return matrix(name, config_.shape.vocabulary, config_.shape.width, true);
+    return affine;
   }
 
-  [[noreturn]] void mismatch(const std::string& fault) const {
-    fail(ErrorCode::bad_model, "{} does not match {}: {}; take both files from the same model",
-         state_dict_.name, config_.name, fault);
-  }
+  struct Embeddings {
+    const Tensor* tokens;
+    const Tensor* head;
 
- private:
-  const Tensor* shaped(const std::string& name, const std::vector<std::int64_t>& shape) const {
-    const Tensor* tensor = state_dict_.find(name);
-    if (tensor == nullptr) mismatch(fmt::format("it has no tensor {}", name));
-    if (tensor->shape != shape) {
-      mismatch(fmt::format("{} has the shape {}, not {}", tensor->name, describe(tensor->shape),
-                           describe(shape)));
+    /// Of two tied tensors, a file may keep either.
+    void tie() {
+      tokens = first_of(tokens, head);
+      head = first_of(head, tokens);
     }
-    return tensor;
+  };
+
+  bool are_same(const Embeddings& pair) const {
+    const Sizes shape = {config_.shape.vocabulary, config_.shape.width};
+    return same_values(floats(pair.tokens, "wte.weight", shape),
+                       floats(pair.head, "lm_head.weight", shape));
   }
 
-  model::Matrix quantized(const std::string& name, int inputs, int outputs, bool is_head) const {
+  /// The embedding and the head as the base has them.
+  Embeddings base_embeddings() {
+    const auto find = [&](const std::string& key) {
+      return first_of(base_.use(key), base_.use(std::string(original_copy) + key));
+    };
+    Embeddings pair{find("wte.weight"), find("lm_head.weight")};
+    if (!config_.tied_head) return pair;
+    pair.tie();
+    if (are_same(pair)) return {pair.tokens, pair.tokens};
+    config_.tied_head = false;
+    notices_.push_back(fmt::format(
+        "using the lm_head.weight in {}, which differs from wte.weight, though {} ties them",
+        base_.name, config_.name));
+    return pair;
+  }
+
+  /// An adapter may replace either. What it loads into a tied tensor changes both, but a trained
+  /// copy changes only its own module.
+  Embeddings adapted(const Embeddings& base) {
+    const auto find = [&](const std::string& key) {
+      return in_adapter(adapter_->config.saves(key) ? std::string(original_copy) + key : key);
+    };
+    Embeddings loaded{find("wte.weight"), find("lm_head.weight")};
+    const Embeddings copies{trained("wte.weight"), trained("lm_head.weight")};
+    if (config_.tied_head) loaded.tie();
+    if (!copies.tokens && adapter_->config.saves("wte.weight")) lacks("wte.weight");
+    if (!copies.head && adapter_->config.saves("lm_head.weight")) lacks("lm_head.weight");
+    const Embeddings pair{first_of(copies.tokens, first_of(loaded.tokens, base.tokens)),
+                          first_of(copies.head, first_of(loaded.head, base.head))};
+
+    const Tensor* replaced = pair.tokens != base.tokens ? pair.tokens : nullptr;
+    if (replaced && !replaced->shape.empty() && replaced->shape[0] != config_.shape.vocabulary) {
+      config_.shape.vocabulary =
+          int(std::clamp<std::int64_t>(replaced->shape[0], 1, model::max_count));
+      notices_.push_back(fmt::format("using the embedding of {} tokens in {}",
+                                     config_.shape.vocabulary, replaced->source->name()));
+    }
+    config_.tied_head = config_.tied_head && are_same(pair);
+    return pair;
+  }
+
+  void match_embeddings(model::Weights& weights) {
+    Embeddings pair = base_embeddings();
+    if (adapter_ != nullptr) pair = adapted(pair);
+    const int tokens = config_.shape.vocabulary;
+    const int width = config_.shape.width;
+    floats(pair.tokens, "wte.weight", {tokens, width});
+    floats(pair.head, "lm_head.weight", {tokens, width});
+
+    const std::optional<LowRank> tokens_change = lora("wte", tokens, width);
+    std::optional<LowRank> head_change = lora("lm_head", width, tokens);
+    if (head_change) head_change = head_change->transposed();
+    // peft adds a change to one module's output, so the other keeps the base's weights.
+    if (tokens_change || head_change) config_.tied_head = false;
+    weights.tokens = matrix(*pair.tokens, tokens_change, true);
+    weights.head = config_.tied_head ? weights.tokens : matrix(*pair.head, head_change, true);
+
+    // Some training code gives the head a bias and leaves it at zero. Any other is refused.
+    const Tensor* bias = base_.find("lm_head.bias");
+    if (bias && is_float(bias->type) && bias->shape == Sizes{tokens} && is_all_zeros(*bias)) {
+      base_.use("lm_head.bias");
+    }
+  }
+
+  void match_int8_embeddings(model::Weights& weights) {
+    const int tokens = config_.shape.vocabulary;
+    const int width = config_.shape.width;
+    const bool tied = config_.tied_head;
+    weights.tokens = int8_matrix("wte.weight", width, tokens, tied);
+    weights.head = tied ? weights.tokens : int8_matrix("lm_head.weight", width, tokens, true);
+  }
+
+  model::Matrix int8_matrix(const std::string& key, int inputs, int outputs, bool is_head) {
     namespace format = converted;
-    const auto part = [&](std::string_view suffix, Type type,
-                          const std::vector<std::int64_t>& shape) {
-      const Tensor* tensor = shaped(std::string(name).append(suffix), shape);
+    const auto part = [&](std::string_view suffix, Type type, const Sizes& shape) {
+      const std::string part_key = std::string(key).append(suffix);
+      const Tensor* tensor = base_.use(part_key);
+      require_shape(tensor, part_key, shape);
       if (tensor->type != type) mismatch(fmt::format("{} has the wrong type", tensor->name));
       return tensor;
     };
     const int groups = divide_up(inputs, format::group_inputs);
-    const auto source = std::make_shared<StoredInt8>();
-    source->inputs = inputs;
-    source->values = part("", Type::i8, {outputs, groups, format::group_inputs});
-    source->scales = part(format::scales_suffix, Type::f16, {outputs, groups});
+    Int8Tensors parts{.inputs = inputs,
+                      .values = part("", Type::i8, {outputs, groups, format::group_inputs}),
+                      .scales = part(format::scales_suffix, Type::f16, {outputs, groups})};
     if (is_head) {
-      source->exact = part(format::exact_suffix, Type::f16, {outputs, format::exact_inputs});
-      source->exact_inputs = part(format::exact_inputs_suffix, Type::i32, {format::exact_inputs});
+      parts.exact = part(format::exact_suffix, Type::f16, {outputs, format::exact_inputs});
+      parts.exact_inputs = part(format::exact_inputs_suffix, Type::i32, {format::exact_inputs});
     }
-    return {{nullptr, outputs, inputs}, true, source};
+    return {{nullptr, outputs, inputs}, true, int8_source(parts)};
   }
 
-  const StateDict& state_dict_;
-  const model::Config& config_;
+  [[noreturn]] void mismatch(const std::string& fault) const {
+    fail(ErrorCode::bad_model, "{} does not match {}: {}; take both files from the same model",
+         base_.name, config_.name, fault);
+  }
+
+  [[noreturn]] void lacks(const std::string& key) const {
+    const StateDict& holder = adapter_->state_dict.tensors.empty() ? base_ : adapter_->state_dict;
+    fail(ErrorCode::bad_model,
+         "{} has no tensor {}, which {} calls for; take both files from the same adapter, and "
+         "check its base",
+         holder.name, key, adapter_->config.name);
+  }
+
+  StateDict& base_;
+  Adapter* adapter_;
+  model::Config& config_;
+  std::vector<std::string>& notices_;
 };
 
 }  // namespace
@@ -195,60 +331,11 @@ ModelShape shape_of(const StateDict& state_dict) {
   return shape;
 }
 
-bool has_own_head(const StateDict& state_dict, const model::Config& config) {
-  if (!state_dict.find("wte.weight") || !state_dict.find("lm_head.weight")) return false;
-  const Finder finder(state_dict, config);
-  const int rows = config.shape.vocabulary;
-  const int width = config.shape.width;
-  const Tensor& tokens = finder.floats("wte.weight", {rows, width});
-  const Tensor& head = finder.floats("lm_head.weight", {rows, width});
-  if (tokens.source == head.source && tokens.offset == head.offset &&
-      tokens.strides == head.strides) {
-    return false;
-  }
-
-  // As bits, so that a NaN equals itself.
-  const auto start_of_row = [&](const Tensor& tensor, std::uint64_t row) {
-    std::array<float, 64> values{};
-    tensor.read(row * width, std::span(values).first(std::min<std::size_t>(values.size(), width)));
-    return std::bit_cast<std::array<std::uint32_t, 64>>(values);
-  };
-  constexpr int samples = 16;
-  for (int sample = 0; sample < samples; ++sample) {
-    const int row = sample * (rows - 1) / (samples - 1);
-    if (start_of_row(tokens, row) != start_of_row(head, row)) return true;
-  }
-  return false;
-}
-
-model::Weights find_weights(const StateDict& state_dict, const model::Config& config) {
-  const Finder finder(state_dict, config);
-  const ModelShape& shape = config.shape;
-  model::Weights weights;
-
-  // Of two tied tensors, a file may keep either.
-  const bool head_alone = config.tied_head && state_dict.find("wte.weight") == nullptr &&
-                          state_dict.find("lm_head.weight") != nullptr;
-  weights.tokens = finder.embedding(head_alone ? "lm_head.weight" : "wte.weight", config.tied_head);
-  weights.head = config.tied_head ? weights.tokens : finder.embedding("lm_head.weight", true);
-  weights.positions = finder.weight("wpe.weight", {shape.positions, shape.width});
-  weights.ln_f = finder.norm("ln_f");
-
-  weights.layers.reserve(shape.layers);
-  for (int index = 0; index < shape.layers; ++index) {
-    const std::string layer = fmt::format("h.{}.", index);
-    weights.layers.push_back({
-        .ln_1 = finder.norm(layer + "ln_1"),
-        .c_attn = finder.affine(layer + "attn.c_attn", shape.width, 3 * shape.width),
-        .attn_proj = finder.affine(layer + "attn.c_proj", shape.width, shape.width),
-        .ln_2 = finder.norm(layer + "ln_2"),
-        .c_fc = finder.affine(layer + "mlp.c_fc", shape.width, shape.inner_width),
-        .mlp_proj = finder.affine(layer + "mlp.c_proj", shape.inner_width, shape.width),
-    });
-  }
-  if (state_dict.find(fmt::format("h.{}.ln_1.weight", shape.layers)) != nullptr) {
-    finder.mismatch(fmt::format("it has more layers than n_layer, {}", shape.layers));
-  }
+model::Weights match_weights(StateDict& state_dict, Adapter* adapter, model::Config& config,
+                             std::vector<std::string>& notices) {
+  model::Weights weights = Matcher(state_dict, adapter, config, notices).match();
+  refuse_unused(state_dict, notices);
+  if (adapter != nullptr) refuse_unused(adapter->state_dict, notices);
   return weights;
 }
 

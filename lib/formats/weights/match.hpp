@@ -1,5 +1,8 @@
-// The one place where a checkpoint's tensors are matched to the model and their values checked.
+// The one place where a checkpoint's tensors are matched to the model.
 #pragma once
+
+#include <string>
+#include <vector>
 
 #include "formats/weights/state_dict.hpp"
 #include "model/config.hpp"
@@ -7,13 +10,14 @@
 
 namespace gpt2::formats {
 
+struct Adapter;
+
 /// The sizes that the tensors show, which are all but the heads. 0 where they do not.
 ModelShape shape_of(const StateDict& state_dict);
 
-/// Whether it has both an embedding and a head, and they differ. Reads a few KB of each.
-bool has_own_head(const StateDict& state_dict, const model::Config& config);
-
-/// Reads no values. The result points into `state_dict`.
-model::Weights find_weights(const StateDict& state_dict, const model::Config& config);
+/// Uses every tensor that can change the logits, or fails. `adapter` may be null. The result points
+/// into both. Settles the config's `tied_head`, and its vocabulary if the adapter resized that.
+model::Weights match_weights(StateDict& state_dict, Adapter* adapter, model::Config& config,
+                             std::vector<std::string>& notices);
 
 }  // namespace gpt2::formats

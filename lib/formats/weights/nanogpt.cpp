@@ -2,44 +2,76 @@
 
 #include <algorithm>
 
-namespace gpt2::formats {
+#include "base/failure.hpp"
 
-bool is_nanogpt(const pickle::Object& root) {
-  return root.find("model_args").kind == pickle::Kind::dictionary;
+namespace gpt2::formats {
+namespace {
+
+constexpr std::size_t max_arguments = 256;
+
+json::Value argument_value(const pickle::Object& object) {
+  if (object.kind == pickle::Kind::none) return nullptr;
+  if (object.kind == pickle::Kind::integer) return object.integer;
+  if (object.kind == pickle::Kind::real) return object.real();
+  return std::string_view("...");
 }
 
-void adapt_nanogpt(const pickle::Object& root, StateDict& checkpoint) {
-  const pickle::Object& arguments = root.find("model_args");
-  checkpoint.origin = Origin::nanogpt;
-  checkpoint.dataset = root.find("config").find("dataset").text;
-  checkpoint.settings.clear();
-  for (const char* key : {"n_layer", "n_head", "n_embd", "block_size", "vocab_size"}) {
-    const pickle::Object& value = arguments.find(key);
-    if (value.kind == pickle::Kind::integer) checkpoint.settings.emplace_back(key, value.integer);
-  }
+}  // namespace
 
-  const pickle::Object& bias = arguments.find("bias");
-  const bool lacks_biases = bias.is_count() && bias.integer == 0;
-  const std::size_t stored = checkpoint.tensors.size();
+void read_nanogpt_arguments(const pickle::Object& root, StateDict& state_dict) {
+  const pickle::Object& config = root.find("config");
+  const pickle::Object* arguments = &root.find("model_args").fields();
+  if (arguments->kind != pickle::Kind::dictionary) {
+    // build-nanogpt pickles its GPTConfig. nanoGPT's class of that name has `bias` too, and
+    // belongs to a model with the exact GELU.
+    arguments = &config.fields();
+    if (config.kind != pickle::Kind::call || !arguments->find("block_size").is_count()) return;
+    state_dict.tanh_gelu = !arguments->find("bias").is_count();
+  }
+  if (arguments->items.size() > 2 * max_arguments) {
+    fail(ErrorCode::bad_model, "{} has more settings than the limit of {}", state_dict.name,
+         max_arguments);
+  }
+  state_dict.origin = Origin::nanogpt;
+  state_dict.dataset = config.find("dataset").text;
+  state_dict.arguments.clear();
+  for (std::size_t i = 0; i < arguments->items.size(); i += 2) {
+    state_dict.arguments.push_back({arguments->at(i).text, argument_value(arguments->at(i + 1))});
+  }
+  // Some forks record LoRA's scale only among the training script's settings.
+  const pickle::Object& alpha = config.find("lora_alpha");
+  if (!arguments->find("lora_alpha").is_number() && alpha.is_number()) {
+    state_dict.arguments.push_back({"lora_alpha", argument_value(alpha)});
+  }
+}
+
+void adapt_nanogpt(StateDict& state_dict) {
+  const auto bias = std::ranges::find(state_dict.arguments, "bias", &ModelArgument::key);
+  const bool lacks_biases =
+      bias != state_dict.arguments.end() && bias->value == json::Value(std::int64_t{0});
+  const std::size_t stored = state_dict.tensors.size();
   for (std::size_t i = 0; i < stored; ++i) {
-    constexpr std::string_view weight = "weight";
-    Tensor& tensor = checkpoint.tensors[i];
-    const std::string_view name = tensor.short_name();
-    const bool takes_bias = name.starts_with("h.") || name.starts_with("ln_f.");
-    if (!takes_bias || !name.ends_with(weight) || tensor.shape.empty()) continue;
+    Tensor& tensor = state_dict.tensors[i];
+    const bool takes_bias = tensor.key.starts_with("h.") || tensor.key.starts_with("ln_f.");
+    if (!takes_bias || !tensor.key.ends_with(".weight") || tensor.shape.empty()) continue;
 
     // Linear has [outputs, inputs], where GPT-2's Conv1D has [inputs, outputs].
     std::ranges::reverse(tensor.shape);
     std::ranges::reverse(tensor.strides);
     if (!lacks_biases) continue;
-    Tensor zeros;
-    zeros.name = std::string(name.substr(0, name.size() - weight.size())) + "bias";
-    zeros.type = Type::f32;
-    zeros.shape = {tensor.shape.back()};
-    zeros.source = tensor.source;
-    zeros.all_zeros = true;
-    checkpoint.add(std::move(zeros));
+    const std::string key = tensor.key.substr(0, tensor.key.rfind('.')) + ".bias";
+    if (const Tensor* saved = state_dict.find(key)) {
+      fail(ErrorCode::bad_model, "{} holds {}, but its model_args set bias to False; correct them",
+           state_dict.name, saved->name);
+    }
+    state_dict.add({.name = key,
+                    .type = Type::f32,
+                    .shape = {tensor.shape.back()},
+                    .source = tensor.source,
+                    .all_zeros = true,
+                    .key = key});
   }
+  state_dict.index();
 }
 
 }  // namespace gpt2::formats

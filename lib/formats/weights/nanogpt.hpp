@@ -1,4 +1,5 @@
-// nanoGPT's ckpt.pt: a torch file that carries its own config, with torch's Linear layers.
+// The checkpoints of nanoGPT and build-nanogpt: torch files that carry their own config, and whose
+// layers are torch's Linear.
 #pragma once
 
 #include "formats/encodings/pickle.hpp"
@@ -6,9 +7,10 @@
 
 namespace gpt2::formats {
 
-bool is_nanogpt(const pickle::Object& root);
+/// If the pickle is such a checkpoint, sets the state dict's origin and takes the settings.
+void read_nanogpt_arguments(const pickle::Object& root, StateDict& state_dict);
 
-/// Takes the settings, and shows the checkpoint's tensors as Hugging Face's model has them.
-void adapt_nanogpt(const pickle::Object& root, StateDict& checkpoint);
+/// Shows the tensors, which have their keys, as transformers' model has them.
+void adapt_nanogpt(StateDict& state_dict);
 
 }  // namespace gpt2::formats

@@ -21,21 +21,10 @@ float from_f16(std::uint32_t bits) {
 
 }  // namespace
 
-std::string_view Tensor::short_name() const {
-  // Of torch.compile, DistributedDataParallel, Lightning and transformers, nested in any order.
-  constexpr std::array<std::string_view, 4> wrappers = {"_orig_mod.", "module.", "model.",
-                                                        "transformer."};
-  std::string_view rest = name;
-  while (std::ranges::any_of(wrappers, [&](auto wrapper) { return rest.starts_with(wrapper); })) {
-    rest.remove_prefix(rest.find('.') + 1);
-  }
-  return rest;
-}
-
-std::uint64_t Tensor::bytes() const {
-  std::uint64_t count = bytes_of(type);
-  for (const std::int64_t size : shape) count *= static_cast<std::uint64_t>(size);
-  return count;
+std::uint64_t Tensor::count() const {
+  std::uint64_t product = 1;
+  for (const std::int64_t size : shape) product *= static_cast<std::uint64_t>(size);
+  return product;
 }
 
 bool Tensor::is_column_major() const {

@@ -1,18 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "formats/files/source.hpp"
 
 namespace gpt2::formats {
 
-/// Only floats are weights. Converted files have integers too, and no file's `other` types are
-/// read.
+/// Weights are floats, and converted files have integers too. `other` types are never read.
 enum class Type { f32, f16, bf16, i8, u8, i32, u32, other };
 
 constexpr bool is_float(Type type) { return type <= Type::bf16; }
@@ -24,19 +21,21 @@ constexpr std::uint64_t bytes_of(Type type) {
 
 /// Where a tensor's little-endian values lie.
 struct Tensor {
-  std::string name;
+  std::string name;  ///< As the file has it.
   Type type = Type::other;
   std::vector<std::int64_t> shape;
   const Source* source = nullptr;
   std::uint64_t offset = 0;
   /// In values, for each dimension. Empty is row-major order without gaps.
   std::vector<std::int64_t> strides = {};
-  std::optional<std::uint32_t> crc = {};  ///< The CRC-32C of its bytes.
-  bool all_zeros = false;                 ///< Then the source does not hold it.
+  bool all_zeros = false;  ///< Then the source does not hold it.
+  /// Its place in GPT-2, without prefixes and wrappers: "h.0.ln_1.weight" or "wte.lora_A". Empty if
+  /// it is in none of GPT-2's modules.
+  std::string key = {};
+  bool used = false;
 
-  /// Hugging Face's name, less what wrappers put before it: "h.0.ln_1.weight".
-  std::string_view short_name() const;
-  std::uint64_t bytes() const;
+  std::uint64_t count() const;
+  std::uint64_t bytes() const { return count() * bytes_of(type); }
   /// Whether it is a matrix that lies column after column, without gaps.
   bool is_column_major() const;
 

@@ -8,9 +8,9 @@
 
 namespace gpt2::formats {
 
-/// Adds the tensors of OpenAI's model, and ignores all others. Each is known to lie within its
+/// Adds all tensors but the optimizer's. Each is known to lie within its
 /// data file, if those are needed.
 void read_tensorflow(const Folder& folder, const std::string& prefix, Need need,
-                     StateDict& checkpoint);
+                     StateDict& state_dict);
 
 }  // namespace gpt2::formats

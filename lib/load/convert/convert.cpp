@@ -14,7 +14,6 @@
 #include "formats/weights/choose.hpp"
 #include "formats/weights/converted_file.hpp"
 #include "formats/weights/converted_format.hpp"
-#include "formats/weights/match.hpp"
 #include "load/convert/parts.hpp"
 
 namespace gpt2 {
@@ -131,7 +130,7 @@ std::uint64_t write_file(const formats::Checkpoint& model, const text::Codec& co
     texts[formats::bpe_table_name] = formats::write_bpe_table(*codec.bpe());
     files.clear();
   }
-  const std::vector<Part> parts = parts_of(formats::find_weights(model.state_dict, model.config));
+  const std::vector<Part> parts = parts_of(model.weights);
 
   std::vector<Entry> entries;
   for (const Part& part : parts) {

@@ -1,0 +1,193 @@
+#include "formats/weights/values.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <vector>
+
+#include "base/failure.hpp"
+#include "formats/files/cursor.hpp"
+
+namespace gpt2::formats {
+namespace {
+
+class StoredFloats final : public model::FloatSource {
+ public:
+  StoredFloats(const Tensor& tensor, bool as_stored) : tensor_(tensor), as_stored_(as_stored) {}
+
+  void read(std::uint64_t first, std::span<float> into, Precision precision) const override {
+    as_stored_ ? tensor_.read_as_stored(first, into) : tensor_.read(first, into);
+    check_range(tensor_, into, precision);
+  }
+
+ private:
+  const Tensor& tensor_;
+  bool as_stored_;
+};
+
+void read_rows(const Tensor& tensor, int first, int count, std::span<std::byte> into) {
+  const std::size_t row_bytes = into.size() / count;
+  const std::size_t bytes = std::clamp<std::int64_t>(tensor.shape[0] - first, 0, count) * row_bytes;
+  tensor.source->read(tensor.offset + std::uint64_t(first) * row_bytes, into.first(bytes));
+  std::ranges::fill(into.subspan(bytes), std::byte{});
+}
+
+void read_halves(const Tensor& tensor, int first, int count, std::span<std::byte> into) {
+  read_rows(tensor, first, count, into);
+  constexpr std::byte exponent{0x7C};
+  // Counted, so that the loop vectorises.
+  int faults = 0;
+  for (std::size_t i = 0; i < into.size() / 2; ++i)
+    faults += int((into[2 * i + 1] & exponent) == exponent);
+  if (faults == 0) return;
+  fail_damaged(*tensor.source, fmt::format("tensor {} holds NaN or infinity", tensor.name));
+}
+
+class StoredInt8 final : public model::Int8Source {
+ public:
+  explicit StoredInt8(const Int8Tensors& tensors) : tensors_(tensors) {}
+
+  void read(int first, const model::Int8Rows& into) const override {
+    read_rows(*tensors_.values, first, into.count, into.values);
+    read_halves(*tensors_.scales, first, into.count, into.scales);
+    if (!into.exact.empty()) read_halves(*tensors_.exact, first, into.count, into.exact);
+  }
+
+  void read_exact_inputs(std::span<int> into) const override {
+    const Tensor& tensor = *tensors_.exact_inputs;
+    tensor.source->read(tensor.offset, std::as_writable_bytes(into));
+    for (const int input : into) {
+      if (input >= -1 && input < tensors_.inputs) continue;
+      fail_damaged(*tensor.source, fmt::format("tensor {} names the input {}", tensor.name, input));
+    }
+  }
+
+ private:
+  Int8Tensors tensors_;
+};
+
+/// How many of the tensor's last values, in the file's order, have no bit set.
+std::uint64_t trailing_zeros(const Tensor& tensor) {
+  std::array<float, 1024> buffer;
+  const std::uint64_t count = tensor.count();
+  for (std::uint64_t end = count; end > 0;) {
+    const auto values = std::span(buffer).first(std::min<std::uint64_t>(buffer.size(), end));
+    end -= values.size();
+    tensor.is_column_major() ? tensor.read_as_stored(end, values) : tensor.read(end, values);
+    for (std::size_t i = values.size(); i > 0; --i) {
+      if (std::bit_cast<std::uint32_t>(values[i - 1]) != 0) return count - end - i;
+    }
+  }
+  return count;
+}
+
+bool is_embedding(const Tensor& tensor) {
+  return tensor.key.ends_with("wte.weight") || tensor.key.ends_with("lm_head.weight");
+}
+
+/// Biases start as zeros, and so does one factor of each LoRA pair. They may never be trained.
+bool may_be_all_zeros(const Tensor& tensor) {
+  const std::string& key = tensor.key;
+  const bool is_table = key.starts_with("wte.") || key.starts_with("wpe.");
+  return key.ends_with(".bias") || key.ends_with(is_table ? ".lora_A" : ".lora_B");
+}
+
+/// Whether zeros at the end of a file are more than a model's own. Those fill whole rows: the
+/// padding, and a few added tokens that were never trained.
+bool is_cut_short(const Tensor& tensor, std::uint64_t zeros, int tokens) {
+  constexpr std::uint64_t least_values = 32;
+  constexpr std::int64_t untrained_rows = 8;
+  const auto row = static_cast<std::uint64_t>(
+      tensor.shape[tensor.is_column_major() ? 0 : tensor.shape.size() - 1]);
+  if (zeros % row != 0) return zeros >= least_values;
+  const std::int64_t padding =
+      is_embedding(tensor) ? std::max<std::int64_t>(tensor.shape[0] - tokens, 0) : 0;
+  return static_cast<std::int64_t>(zeros / row) > padding + untrained_rows;
+}
+
+[[noreturn]] void refuse_zeros(const Tensor& tensor, std::string_view fault) {
+  fail_damaged(*tensor.source,
+               fmt::format("tensor {} {}, as a stopped download leaves it", tensor.name, fault));
+}
+
+}  // namespace
+
+void check_range(const Tensor& tensor, std::span<const float> values, Precision precision) {
+  // Below f32, weights or their scales are f16. Half its range leaves room for int8's rotation.
+  const float limit = precision == Precision::f32 ? std::numeric_limits<float>::max() : 32768;
+  // As integers, NaN is above every limit, and the loop vectorises.
+  const auto beyond = [top = std::bit_cast<std::int32_t>(limit)](float value) {
+    return (std::bit_cast<std::int32_t>(value) & 0x7FFFFFFF) > top;
+  };
+  int faults = 0;
+  for (const float value : values) faults += int(beyond(value));
+  if (faults == 0) return;
+
+  const float value = *std::ranges::find_if(values, beyond);
+  fail(ErrorCode::bad_model, "tensor {} in {} holds {}; {}", tensor.name, tensor.source->name(),
+       std::isnan(value) ? "NaN" : fmt::to_string(value),
+       std::isfinite(value) ? "only `precision = f32` can hold that"
+                            : "its training diverged, so use an earlier checkpoint");
+}
+
+std::shared_ptr<const model::FloatSource> float_source(const Tensor& tensor, bool as_stored) {
+  return std::make_shared<StoredFloats>(tensor, as_stored);
+}
+
+std::shared_ptr<const model::Int8Source> int8_source(const Int8Tensors& tensors) {
+  return std::make_shared<StoredInt8>(tensors);
+}
+
+bool same_values(const Tensor& a, const Tensor& b) {
+  if (a.source == b.source && a.offset == b.offset && a.strides == b.strides && a.type == b.type) {
+    return true;
+  }
+  constexpr std::size_t piece = 8 << 10;
+  const auto read =
+      a.is_column_major() && b.is_column_major() ? &Tensor::read_as_stored : &Tensor::read;
+  std::vector<float> buffer(2 * piece);
+  for (std::uint64_t first = 0; first < a.count(); first += piece) {
+    const std::size_t count = std::min<std::uint64_t>(piece, a.count() - first);
+    (a.*read)(first, std::span(buffer).first(count));
+    (b.*read)(first, std::span(buffer).subspan(piece, count));
+    // As bits, so that a NaN equals itself.
+    if (std::memcmp(buffer.data(), &buffer[piece], count * sizeof(float)) != 0) return false;
+  }
+  return true;
+}
+
+bool is_all_zeros(const Tensor& tensor) { return trailing_zeros(tensor) == tensor.count(); }
+
+void refuse_zero_filled(const StateDict& state_dict, int tokens) {
+  std::vector<const Source*> checked;
+  for (const Checksum& checksum : state_dict.checksums) {
+    if (checked.empty() || checked.back() != checksum.source) checked.push_back(checksum.source);
+  }
+  std::vector<const Tensor*> tensors;
+  for (const Tensor& tensor : state_dict.tensors) {
+    const bool is_checked = std::ranges::find(checked, tensor.source) != checked.end();
+    if (tensor.used && !tensor.all_zeros && !is_checked) tensors.push_back(&tensor);
+  }
+  // Each file from its end to its start.
+  std::ranges::sort(tensors, [](const Tensor* a, const Tensor* b) {
+    return a->source != b->source ? a->source->name() < b->source->name() : a->offset > b->offset;
+  });
+
+  const Source* past_tail = nullptr;
+  for (const Tensor* tensor : tensors) {
+    const std::uint64_t zeros = trailing_zeros(*tensor);
+    if (zeros == tensor->count()) {
+      if (!may_be_all_zeros(*tensor)) refuse_zeros(*tensor, "is all zeros");
+    } else if (tensor->source != past_tail) {
+      past_tail = tensor->source;
+      if (is_cut_short(*tensor, zeros, tokens)) {
+        refuse_zeros(*tensor, fmt::format("ends in {} zeros", zeros));
+      }
+    }
+  }
+}
+
+}  // namespace gpt2::formats
