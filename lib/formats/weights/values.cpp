@@ -69,10 +69,9 @@ class StoredInt8 final : public model::Int8Source {
   Int8Tensors tensors_;
 };
 
-/// How many of the tensor's last values, in the file's order, have no bit set.
-std::uint64_t trailing_zeros(const Tensor& tensor) {
+/// How many of the values just before number `count`, in the file's order, have no bit set.
+std::uint64_t zeros_before(const Tensor& tensor, std::uint64_t count) {
   std::array<float, 1024> buffer;
-  const std::uint64_t count = tensor.count();
   for (std::uint64_t end = count; end > 0;) {
     const auto values = std::span(buffer).first(std::min<std::uint64_t>(buffer.size(), end));
     end -= values.size();
@@ -102,7 +101,11 @@ bool is_cut_short(const Tensor& tensor, std::uint64_t zeros, int tokens) {
   constexpr std::int64_t untrained_rows = 8;
   const auto row = static_cast<std::uint64_t>(
       tensor.shape[tensor.is_column_major() ? 0 : tensor.shape.size() - 1]);
-  if (zeros % row != 0) return zeros >= least_values;
+  if (zeros % row != 0) {
+    // In a sparse matrix, the row before ends in zeros too.
+    const std::uint64_t row_start = tensor.count() - (zeros / row + 1) * row;
+    return zeros >= least_values && (zeros > row || zeros_before(tensor, row_start) == 0);
+  }
   const std::int64_t padding =
       is_embedding(tensor) ? std::max<std::int64_t>(tensor.shape[0] - tokens, 0) : 0;
   return static_cast<std::int64_t>(zeros / row) > padding + untrained_rows;
@@ -159,7 +162,9 @@ bool same_values(const Tensor& a, const Tensor& b) {
   return true;
 }
 
-bool is_all_zeros(const Tensor& tensor) { return trailing_zeros(tensor) == tensor.count(); }
+bool is_all_zeros(const Tensor& tensor) {
+  return zeros_before(tensor, tensor.count()) == tensor.count();
+}
 
 void refuse_zero_filled(const StateDict& state_dict, int tokens) {
   std::vector<const Source*> checked;
@@ -178,9 +183,13 @@ void refuse_zero_filled(const StateDict& state_dict, int tokens) {
 
   const Source* past_tail = nullptr;
   for (const Tensor* tensor : tensors) {
-    const std::uint64_t zeros = trailing_zeros(*tensor);
+    const std::uint64_t zeros = zeros_before(*tensor, tensor->count());
     if (zeros == tensor->count()) {
-      if (!may_be_all_zeros(*tensor)) refuse_zeros(*tensor, "is all zeros");
+      // A gain or a table of positions may be zero by design, unless it ends the file.
+      const bool is_matrix = tensor->shape.size() == 2 && tensor->key != "wpe.weight";
+      if (!may_be_all_zeros(*tensor) && (is_matrix || tensor->source != past_tail)) {
+        refuse_zeros(*tensor, "is all zeros");
+      }
     } else if (tensor->source != past_tail) {
       past_tail = tensor->source;
       if (is_cut_short(*tensor, zeros, tokens)) {
