@@ -104,7 +104,7 @@ bool is_cut_short(const Tensor& tensor, std::uint64_t zeros, int tokens) {
   if (zeros % row != 0) {
     // In a sparse matrix, the row before ends in zeros too.
     const std::uint64_t row_start = tensor.count() - (zeros / row + 1) * row;
-    return zeros >= least_values && (zeros > row || zeros_before(tensor, row_start) == 0);
+    return zeros >= least_values && zeros_before(tensor, row_start) == 0;
   }
   const std::int64_t padding =
       is_embedding(tensor) ? std::max<std::int64_t>(tensor.shape[0] - tokens, 0) : 0;
