@@ -20,7 +20,8 @@ constexpr std::string_view harmless_keys =
     " model_name name_or_path tokenizer_class torch_dtype total_flos transformers.js_config"
     " unsloth_fixed"
     // How to compute and return the same logits.
-    " chunk_size_feed_forward flash is_decoder n_ctx n_special predict_special_tokens"
+    " chunk_size_feed_forward is_decoder n_ctx n_special predict_special_tokens"
+    " output_attentions output_hidden_states output_past output_scores"
     " reorder_and_upcast_attn return_dict tf_legacy_loss tie_encoder_decoder torchscript"
     " use_bfloat16 use_cache xla_device"
     // Other heads, and the loss.
@@ -37,7 +38,7 @@ constexpr std::string_view harmless_keys =
     " typical_p ";
 
 bool is_harmless(std::string_view key) {
-  constexpr std::array starts = {"_", "summary_", "output_"};
+  constexpr std::array starts = {"_", "summary_"};
   constexpr std::array ends = {"pdrop", "_token", "_token_id", "_token_ids", "_version"};
   return is_listed(harmless_keys, key) || key.find("dropout") != std::string_view::npos ||
          std::ranges::any_of(starts, [&](const char* start) { return key.starts_with(start); }) ||
@@ -143,8 +144,10 @@ void apply_plain(model::Config& config, const Setting& setting) {
   std::string_view key = setting.key;
   if (key == "n_vocab") key = "vocab_size";
   if (key == "n_ctx" || key == "block_size") key = "n_positions";
-  if (setting.is_null() || apply_size(config.shape, key, setting) || is_harmless(key)) return;
-  refuse_unknown(setting);
+  if (setting.is_null() || apply_size(config.shape, key, setting)) return;
+  const bool is_dropout = key.find("dropout") != std::string_view::npos || key.ends_with("pdrop");
+  if (!is_dropout && !is_listed(" dtype flash gradient_checkpointing ", key))
+    refuse_unknown(setting);
 }
 
 model::Config completed(model::Config config) {

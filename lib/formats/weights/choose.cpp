@@ -11,7 +11,7 @@
 #include "base/failure.hpp"
 #include "formats/config.hpp"
 #include "formats/files/cursor.hpp"
-#include "formats/weights/format.hpp"
+#include "formats/weights/readers.hpp"
 
 namespace gpt2::formats {
 namespace {

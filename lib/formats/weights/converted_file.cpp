@@ -11,8 +11,7 @@
 #include "formats/files/crc32c.hpp"
 #include "formats/files/cursor.hpp"
 #include "formats/weights/converted_format.hpp"
-#include "formats/weights/format.hpp"
-#include "formats/weights/safetensors.hpp"
+#include "formats/weights/readers.hpp"
 #include "gpt2/version.hpp"
 
 namespace gpt2::formats {

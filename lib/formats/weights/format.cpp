@@ -1,11 +1,11 @@
-#include "formats/weights/format.hpp"
-
+// Tells a file's format, and names those that are not read.
 #include <algorithm>
 #include <array>
 
 #include "base/failure.hpp"
 #include "formats/files/cursor.hpp"
 #include "formats/files/impostor.hpp"
+#include "formats/weights/readers.hpp"
 
 namespace gpt2::formats {
 namespace {

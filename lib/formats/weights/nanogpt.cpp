@@ -1,8 +1,9 @@
-#include "formats/weights/nanogpt.hpp"
-
+// The checkpoints of nanoGPT and build-nanogpt: torch files that carry their own config, and whose
+// layers are torch's Linear.
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "formats/weights/readers.hpp"
 
 namespace gpt2::formats {
 namespace {

@@ -1,12 +1,11 @@
 // The format: the header's length in 8 bytes, a JSON header, then the data.
-#include "formats/weights/safetensors.hpp"
-
 #include <algorithm>
 #include <array>
 
 #include "base/failure.hpp"
 #include "formats/encodings/json.hpp"
 #include "formats/files/impostor.hpp"
+#include "formats/weights/readers.hpp"
 #include "formats/weights/state_dict.hpp"
 
 namespace gpt2::formats {

@@ -8,12 +8,8 @@
 #include "formats/files/crc32c.hpp"
 #include "formats/files/cursor.hpp"
 #include "formats/weights/choose.hpp"
-#include "formats/weights/format.hpp"
 #include "formats/weights/names.hpp"
-#include "formats/weights/nanogpt.hpp"
-#include "formats/weights/safetensors.hpp"
-#include "formats/weights/tensorflow.hpp"
-#include "formats/weights/torch.hpp"
+#include "formats/weights/readers.hpp"
 
 namespace gpt2::formats {
 namespace {

@@ -1,11 +1,11 @@
-#include "formats/weights/tensorflow.hpp"
-
+// TensorFlow's index is a table with a protocol buffer for each tensor.
 #include <algorithm>
 #include <array>
 
 #include "base/failure.hpp"
 #include "formats/encodings/table.hpp"
 #include "formats/files/impostor.hpp"
+#include "formats/weights/readers.hpp"
 
 namespace gpt2::formats {
 namespace {

@@ -1,6 +1,4 @@
 // A pickle describes tensors as views into numbered storages, whose bytes lie outside it.
-#include "formats/weights/torch.hpp"
-
 #include <algorithm>
 #include <array>
 #include <map>
@@ -13,7 +11,7 @@
 #include "formats/encodings/zip.hpp"
 #include "formats/files/crc32c.hpp"
 #include "formats/weights/names.hpp"
-#include "formats/weights/nanogpt.hpp"
+#include "formats/weights/readers.hpp"
 
 namespace gpt2::formats {
 namespace {

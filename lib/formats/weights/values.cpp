@@ -10,6 +10,7 @@
 
 #include "base/failure.hpp"
 #include "formats/files/cursor.hpp"
+#include "model/config.hpp"
 
 namespace gpt2::formats {
 namespace {
@@ -81,6 +82,13 @@ std::uint64_t zeros_before(const Tensor& tensor, std::uint64_t count) {
     }
   }
   return count;
+}
+
+/// A tensor that an adapter replaces counts as used, though its type and shape were never checked.
+bool is_readable(const Tensor& tensor) {
+  const auto is_size = [](std::int64_t size) { return size > 0 && size <= model::max_count; };
+  return is_float(tensor.type) && !tensor.all_zeros && !tensor.shape.empty() &&
+         tensor.shape.size() <= 2 && std::ranges::all_of(tensor.shape, is_size);
 }
 
 bool is_embedding(const Tensor& tensor) {
@@ -174,7 +182,7 @@ void refuse_zero_filled(const StateDict& state_dict, int tokens) {
   std::vector<const Tensor*> tensors;
   for (const Tensor& tensor : state_dict.tensors) {
     const bool is_checked = std::ranges::find(checked, tensor.source) != checked.end();
-    if (tensor.used && !tensor.all_zeros && !is_checked) tensors.push_back(&tensor);
+    if (tensor.used && is_readable(tensor) && !is_checked) tensors.push_back(&tensor);
   }
   // Each file from its end to its start.
   std::ranges::sort(tensors, [](const Tensor* a, const Tensor* b) {

@@ -8,7 +8,7 @@
 #include "base/units.hpp"
 #include "formats/files/crc32c.hpp"
 #include "formats/weights/converted_format.hpp"
-#include "formats/weights/safetensors.hpp"
+#include "formats/weights/readers.hpp"
 
 namespace gpt2::load {
 
