@@ -119,6 +119,15 @@ def state_dict(folder: Path, prefix: str = "", crc: bool = True, **how: Any) -> 
     return Saved(folder, model)
 
 
+def training_state(folder: Path, key: str, other: str = "") -> Saved:
+    """As a training script saves it, with a second model under the other key."""
+    model = new_model(folder)
+    state = {other: new_model(folder).state_dict()} if other else {}
+    optimizer = torch.optim.AdamW(model.parameters()).state_dict()
+    torch.save(state | {key: model.state_dict(), "optimizer": optimizer}, folder / "last.pt")
+    return Saved(folder / "last.pt", model, new_tokenizer())
+
+
 def saved_base(folder: Path, **settings: Any) -> Any:
     whole(folder, **settings)
     return transformers.GPT2LMHeadModel.from_pretrained(folder)
@@ -207,6 +216,8 @@ RUNS: dict[str, Case] = {
     "torch, legacy": partial(state_dict, _use_new_zipfile_serialization=False),
     "torch, no checksums": partial(state_dict, crc=False),
     "torch, Opacus' prefix": partial(state_dict, prefix="_module."),
+    "torch, under any key": partial(training_state, key="net"),
+    "torch, beside a moving average": partial(training_state, key="model", other="ema"),
     "Trainer": lambda folder: Saved(train(new_model(folder), folder)),
     "LoRA": lora,
     "LoRA, .bin": partial(lora, safe=False),
@@ -253,6 +264,7 @@ PROMPTS = {"task_type": "CAUSAL_LM", "num_virtual_tokens": 3}
 
 # By the name that the error must give.
 REFUSED: dict[str, Case] = {
+    "both teacher and student": partial(training_state, key="student", other="teacher"),
     "use_dora": partial(lora, use_dora=True),
     "pissa": partial(lora, init_lora_weights="pissa", fan_in_fan_out=True),
     "trainable_token_indices": partial(lora, trainable_token_indices=[1, 2]),

@@ -94,6 +94,12 @@ TEST_CASE("an adapter whose base is not a local folder tells its name, and opens
   CHECK_THAT(adapter_base(pinned.path()).error().message, says("at revision v2"));
 }
 
+TEST_CASE("weights without a config beside an adapter, as trl leaves them, are not its base") {
+  const AdapterCopy adapter("plain");
+  fs::copy(fixture("odd/int8.pt"), adapter / "pytorch_model.bin");
+  check_logits(adapter.path(), adapter / "logits.txt");
+}
+
 TEST_CASE("an adapter is refused on a base of other sizes, or one at int8") {
   const ModelFolder other;
   const auto refusal = [](const fs::path& base) {

@@ -42,6 +42,11 @@ void note_trunk(LoraConfig& config, const StateDict& state_dict) {
   if (std::ranges::any_of(state_dict.tensors, is_bare)) config.trunk.clear();
 }
 
+/// trl saves a value head beside its adapter as pytorch_model.bin, with no config.json.
+bool has_base_beside(const Folder& home) {
+  return has_weights(home) && (home.find("config.json") || !home.find("pytorch_model.bin"));
+}
+
 /// As in peft, a relative path starts at the working folder. Files that the host holds in memory
 /// never lead to the disk.
 bool names_local_folder(const LoraConfig& config, const Folder& home) {
@@ -128,7 +133,7 @@ std::unique_ptr<Adapter> adapter_within(const StateDict& state_dict, const Folde
 
 Location find_base(const LoraConfig& config, const std::shared_ptr<const Folder>& home,
                    const std::filesystem::path& chosen) {
-  if (chosen.empty() && has_weights(*home)) return {home};
+  if (chosen.empty() && has_base_beside(*home)) return {home};
   if (chosen.empty() && !names_local_folder(config, *home)) refuse_without_base(config, *home);
   Location base = locate(chosen.empty() ? path_of(config.base) : chosen);
   std::error_code ignored;
@@ -147,7 +152,7 @@ Location find_base(const LoraConfig& config, const std::shared_ptr<const Folder>
 std::optional<std::string> base_asked_for(const Location& location) {
   const Folder& home = *location.folder;
   const std::string weights = adapter_weights(location);
-  if (weights.empty() || has_weights(home)) return std::nullopt;
+  if (weights.empty() || has_base_beside(home)) return std::nullopt;
   LoraConfig config = config_beside(home, weights);
   if (config.base.empty()) return std::nullopt;
   // The name alone would fetch other weights than those that the adapter was trained on.
