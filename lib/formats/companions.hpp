@@ -27,8 +27,8 @@ class Companions {
 
   model::Config config() const;
 
-  /// Where there is none, it fails as `no_vocabulary` if GPT-2's own would fit. Else it gives the
-  /// checkpoint's folder, so that the tokenizer can say what that lacks.
+  /// Fails as `no_vocabulary` if there is none and GPT-2's would fit. If there is none for another
+  /// size, returns the checkpoint's folder, so that the tokenizer can name the missing files.
   std::shared_ptr<const Folder> vocabulary() const;
 
  private:

@@ -47,7 +47,7 @@ def compare(saved: Saved, converted: Path) -> str:
 def check_fine_tunes() -> bool:
     warnings.simplefilter("ignore")
     logging.set_verbosity(logging.ERROR)
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()
     passed = True
     for name, save in (RUNS | REFUSED).items():
         torch.manual_seed(1)

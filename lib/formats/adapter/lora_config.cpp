@@ -103,10 +103,23 @@ std::string path_in_peft(const LoraConfig& config, const std::string& module) {
   return module.starts_with("lm_head") ? module : config.trunk + module;
 }
 
+/// peft's rule for a key of rank_pattern or alpha_pattern.
+bool ends_in_pattern(std::string_view path, const std::string& pattern) {
+  if (pattern.find_first_of(R"(\^$*+?{[(|)") != std::string::npos) {
+    return full_match(R"((.*\.)?()" + pattern + ')', path) == true;
+  }
+  // There may be a plain name for each module, so those are compared directly.
+  if (pattern.size() > path.size()) return false;
+  const std::size_t start = path.size() - pattern.size();
+  const auto fits = [](char wanted, char letter) { return wanted == '.' || wanted == letter; };
+  return (start == 0 || path[start - 1] == '.') &&
+         std::ranges::equal(pattern, path.substr(start), fits);
+}
+
 double overridden(const std::vector<LoraConfig::Override>& overrides, const std::string& path,
                   double otherwise) {
   for (const auto& [pattern, value] : overrides) {
-    if (full_match(R"((.*\.)?()" + pattern + ')', path) == true) return value;
+    if (ends_in_pattern(path, pattern)) return value;
   }
   return otherwise;
 }

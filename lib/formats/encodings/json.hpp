@@ -15,7 +15,7 @@ namespace gpt2::json {
 
 inline constexpr std::size_t max_depth = 32;
 inline constexpr std::size_t max_string_bytes = 32 << 10;
-/// What a walk may hold, whatever the file.
+/// The most memory that a walk takes, for any file.
 inline constexpr std::size_t walk_bytes = 1 << 20;
 
 /// One level of the way to a value: `key` in an object, `index` in an array.

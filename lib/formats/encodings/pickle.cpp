@@ -8,7 +8,7 @@
 namespace gpt2::pickle {
 namespace {
 
-/// Those that Python writes from protocol 2 on, by pickletools' names.
+/// The opcodes that Python writes from protocol 2 on, named as in pickletools.
 enum class Code : std::uint8_t {
   // clang-format off
   mark = '(', empty_tuple = ')', stop = '.', pop = '0', pop_mark = '1', binbytes = 'B',

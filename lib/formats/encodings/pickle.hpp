@@ -36,7 +36,7 @@ struct Object {
   std::string text = {};
   std::vector<const Object*> items = {};
 
-  /// What is absent is of the kind `other`, so look-ups can be chained.
+  /// A missing item is returned as an object of the kind `other`, so look-ups can be chained.
   const Object& at(std::size_t index) const;
   const Object& find(std::string_view key) const;
   /// A dictionary itself, or the attributes of an instance such as a dataclass.

@@ -75,7 +75,7 @@ void walk(const Source& source, const Visitor& visit) {
   std::uint64_t end_of_last = 0;
   walk_block(read_block(footer), [&](std::string_view /*last_key*/, Cursor& handle) {
     const Cursor block = read_block(handle);
-    // Else a small file could have one block read without end.
+    // Without this, a small file could list one block many times and take very long to read.
     if (block.offset() < end_of_last) fail_damaged(source, "its blocks overlap");
     end_of_last = block.offset() + block.left();
     walk_block(block, visit);

@@ -10,7 +10,7 @@
 
 namespace gpt2::formats::table {
 
-/// That of the 1558M model has about 20 KiB.
+/// The 1558M model's index has about 20 KiB.
 inline constexpr std::uint64_t max_file_bytes = 16 << 20;
 inline constexpr std::size_t max_key_bytes = 4096;
 

@@ -24,7 +24,7 @@ void expect(Cursor& cursor, std::string_view signature) {
   fail_damaged(cursor.source(), "its zip directory points to no record");
 }
 
-/// Only a comment may follow it.
+/// The end record is last in the file, except for a comment of up to 65,535 bytes.
 std::uint64_t find_end_record(const Source& archive) {
   constexpr std::uint64_t record_bytes = 22;
   constexpr std::uint64_t most_bytes = record_bytes + 0xFFFF;
@@ -54,7 +54,7 @@ Directory find_directory(const Source& archive) {
   return {entries, record.number(wide ? 8 : 4)};
 }
 
-/// Each figure that did not fit its 32 bits is in an extra field, in this order.
+/// Zip64 stores each figure that does not fit 32 bits in an extra field, in the order given.
 void widen(Cursor extras, std::initializer_list<std::uint64_t*> figures) {
   constexpr std::uint64_t wide_figures = 1;
   while (extras.left() >= 4) {

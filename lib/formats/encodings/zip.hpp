@@ -10,7 +10,7 @@
 namespace gpt2::formats::zip {
 
 inline constexpr std::uint64_t max_entries = 1 << 15;
-/// What a walk may hold, whatever the file: the end of the archive, or one name.
+/// The most memory that a walk takes: for the end of the archive, or for one name.
 inline constexpr std::uint64_t walk_bytes = 80 << 10;
 
 struct Member {

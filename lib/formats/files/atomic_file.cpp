@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 }  // namespace
 
 AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
-  // Another writer, or one that was killed, may hold a name.
+  // A name may be taken by another writer, or left over from one that was killed.
   for (int number = 1;; ++number) {
     draft_ = path_of(fmt::format("{}.{}.part", text_of(path_), number));
     const std::error_code error = file_.create(draft_);

@@ -9,8 +9,8 @@
 
 namespace gpt2 {
 
-/// A file that appears whole or not at all. Until `commit` it lies beside its place, under another
-/// name, and is removed when this ends.
+/// A file that appears whole or not at all. It is written under a temporary name in the same
+/// folder, and the destructor removes it unless `commit` was called.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
@@ -19,7 +19,7 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::uint64_t offset, std::span<const std::byte> bytes);
-  /// Puts the bytes on the disk, and then the file in its place.
+  /// Syncs the file to the disk, then renames it.
   void commit();
 
  private:

@@ -1,4 +1,4 @@
-// What each system does its own way with paths and files. posix/ and windows/ define it.
+// Paths and files, with one implementation in posix/ and one in windows/.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@
 namespace gpt2 {
 
 /// Names are UTF-8 inside the library. On Windows, a path's own conversions use the host's code
-/// page instead, and throw for what it lacks.
+/// page instead, and throw on a character that it lacks.
 std::string text_of(const std::filesystem::path& path);
 std::filesystem::path path_of(std::string_view text);
 

@@ -15,7 +15,7 @@ class File final : public Source {
   explicit File(const fs::path& path) : name_(text_of(path)) {
     std::error_code error;
     const bool regular = fs::is_regular_file(path, error);
-    // Opening a pipe would wait for ever.
+    // Opening a named pipe would block until something writes to it.
     if (!error && !regular) cannot_open("it is not a regular file");
     if (!error) error = file_.open_to_read(path);
     if (!error) size_ = file_.size(error);

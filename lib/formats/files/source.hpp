@@ -32,7 +32,7 @@ class Folder {
   virtual std::unique_ptr<Source> find(std::string_view file) const = 0;
 
   /// Calls `visit` with the name of each file and folder in it, in any order. A folder that cannot
-  /// tell lists nothing.
+  /// be listed calls nothing.
   virtual void list(const std::function<void(std::string_view)>& /*visit*/) const {}
   /// The folder at a relative path such as "../models". Null if there is none.
   virtual std::shared_ptr<const Folder> relative(std::string_view /*path*/) const { return {}; }

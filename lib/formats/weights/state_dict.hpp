@@ -14,7 +14,7 @@
 
 namespace gpt2::formats {
 
-/// The 1558M model has 628.
+/// The 1558M model has 628 tensors.
 inline constexpr std::size_t max_tensors = 4096;
 inline constexpr std::size_t max_name_bytes = 256;
 inline constexpr std::size_t max_rank = 8;
