@@ -16,7 +16,8 @@ struct ModelFile {
   std::span<const std::byte> bytes = {};
 
   /// In place of `bytes`: fills `into` from within the file's `size` bytes, or returns false.
-  /// Calls come in any order and from any thread, but one at a time over all of a model's files.
+  /// Calls come one at a time, from any thread. Opening a converted file reads each byte once, from
+  /// front to back, unless the file is of format 1. Other files are read in any order.
   std::uint64_t size = 0;
   std::function<bool(std::uint64_t offset, std::span<std::byte> into)> read = {};
 };

@@ -25,7 +25,8 @@ struct EncodeOptions {
 /// Text to tokens and back. Copies share one vocabulary, and any thread may use them.
 class Tokenizer {
  public:
-  /// Reads the vocabulary of a model, given its folder or a file in it. Needs no weights.
+  /// Reads a model's tokenizer, given its folder, one of its files, or the tokenizer's own file
+  /// under any name. Needs no weights.
   static Result<Tokenizer> open(const std::filesystem::path& path) noexcept;
   static Result<Tokenizer> open(std::span<const ModelFile> model) noexcept;
 
@@ -33,10 +34,11 @@ class Tokenizer {
   Result<std::vector<Token>> encode(std::string_view text,
                                     EncodeOptions options = {}) const noexcept;
 
-  /// The exact bytes that the tokens stand for, as the start of a text.
+  /// The bytes that the tokens stand for, as the start of a text.
   Result<std::string> decode(std::span<const Token> tokens) const noexcept;
 
-  /// What one token adds in the middle of a text. Empty if it has no text, or is out of range.
+  /// What one token usually adds in the middle of a text. Empty if it has no text, or is out of
+  /// range.
   std::string_view bytes(Token token) const noexcept;
 
   /// One more than the highest token.

@@ -37,11 +37,7 @@ Checkpoint::Checkpoint(const Location& named, const Options& options)
   // First, since another architecture's tensors would only give a less useful error.
   require_gpt2(*home);
   state_dict = open_state_dict(converted ? Location{home} : location);
-  if (converted) {
-    state_dict.quantized = converted->precision() == Precision::int8;
-    // The converted file has used its checksums and the files that it holds.
-    for (Tensor& tensor : state_dict.tensors) tensor.used = tensor.key.empty();
-  }
+  if (converted) converted->adapt(state_dict);
   notices.insert(notices.end(), state_dict.notices.begin(), state_dict.notices.end());
   if (!adapter) adapter = adapter_within(state_dict, *home);
   if (!adapter) account_for_adapter_files(location, notices);
@@ -51,6 +47,7 @@ Checkpoint::Checkpoint(const Location& named, const Options& options)
   config = companions.config();
   weights = match_weights(state_dict, adapter.get(), config, notices);
   stages = forward_pass(config, weights);
+  reads_in_order = converted && converted->reads_in_order();
   choose_vocabulary(options, [&] {
     const auto of_base = [&] { return companions.vocabulary(); };
     return folder == home ? of_base() : adapter_vocabulary(named.folder, of_base);
@@ -84,7 +81,7 @@ void Checkpoint::give_notices(const text::Language& language, const Log& log) co
     log(LogLevel::info, "merging the LoRA adapter of {} into {} weights of {}",
         adapter->config.name, adapter->merger.merged_count(), state_dict.name);
   }
-  log_language(language, log);
+  for (const text::Note& note : language.notes) log(note.level, "{}", note.text);
 }
 
 void Checkpoint::read_checked(const Progress& progress,

@@ -16,6 +16,8 @@
 
 namespace gpt2::formats {
 
+class TokenizerFiles;
+
 /// A model as its files describe it, with every tensor and setting accounted for. The files stay
 /// open while it lives, so that the weights can be read.
 struct Checkpoint : model::Network {
@@ -29,10 +31,9 @@ struct Checkpoint : model::Network {
   /// False only for a converted file that holds another precision.
   bool runs_at(Precision other) const { return !converted || converted->runs_at(other); }
 
-  /// Fails if the vocabulary in `from` cannot be the model's.
-  text::Language read_language(const Folder& from) const;
-  text::Language read_language() const { return read_language(*vocabulary_folder); }
-  /// Logs the notices, and a warning if the vocabulary may be another model's.
+  /// Fails if the vocabulary cannot be the model's.
+  text::Language read_language() const;
+  /// Logs what was read, chosen or assumed.
   void give_notices(const text::Language& language, const Log& log) const;
   /// Runs `read`, which reads the weights, and checks the files for damage.
   void read_checked(const Progress& progress,
@@ -58,10 +59,11 @@ struct Checkpoint : model::Network {
   /// Takes the one that `options` names, or else the model's own.
   void choose_vocabulary(const Options& options,
                          const std::function<std::shared_ptr<const Folder>()>& find_own);
-  void log_language(const text::Language& language, const Log& log) const;
+  const TokenizerFiles& tokenizer_files() const;
 
   /// The vocabulary's size, once it is read. The embedding's further rows are padding.
   mutable int tokens_in_use_ = 0;
+  mutable std::shared_ptr<const TokenizerFiles> tokenizer_files_;  ///< Opened at its first use.
 };
 
 /// The folder that holds a model's vocabulary, or else the model's own. Needs no weights.

@@ -122,12 +122,6 @@ void apply(model::Config& config, const Setting& setting) {
     const double epsilon = setting.number();
     if (epsilon <= 0 || epsilon >= 1) setting.refuse("a number between 0 and 1");
     config.epsilon = static_cast<float>(epsilon);
-  } else if (key == "bos_token_id") {
-    config.first_token = setting.item().integer();
-  } else if (key == "eos_token_id") {
-    if (setting.path.size() == 2 && setting.path[1].index > 0)
-      setting.refuse("a model with one such token");
-    config.last_token = setting.item().integer();
   } else if (key == "is_causal") {
     if (!setting.flag()) setting.refuse("a model that looks only backwards");
   } else if (key == "position_embedding_type") {

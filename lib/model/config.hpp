@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
 
 #include "gpt2/options.hpp"
@@ -23,8 +21,6 @@ struct Config {
   bool scale_by_head_size = true;
   bool scale_by_layer = false;
   bool tied_head = true;
-  std::optional<std::int64_t> first_token = {};
-  std::optional<std::int64_t> last_token = {};
 
   int head_size() const { return shape.width / shape.heads; }
 };

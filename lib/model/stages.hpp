@@ -59,6 +59,8 @@ std::vector<Stage> forward_pass(const Config& config, const Weights& weights);
 struct Network {
   Config config;
   std::vector<Stage> stages;
+  /// The weights must be read on one thread, by rising `Weight::offset`.
+  bool reads_in_order = false;
 };
 
 }  // namespace gpt2::model

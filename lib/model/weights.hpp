@@ -31,7 +31,7 @@ class FloatSource {
 class Int8Source {
  public:
   virtual ~Int8Source() = default;
-  /// Reads outputs from `first` on. Those beyond the matrix are zero.
+  /// Reads the block of outputs that starts at `first`. Those beyond the matrix are zero.
   virtual void read(int first, const Int8Rows& into) const = 0;
   /// The inputs that the head's `exact` weights are for, and -1 for unused places.
   virtual void read_exact_inputs(std::span<int> into) const = 0;
@@ -42,6 +42,7 @@ struct Weight {
   std::shared_ptr<const FloatSource> source;
   int rows = 0;
   int columns = 0;
+  std::uint64_t offset = 0;  ///< Where it starts in its file.
 
   /// Reads values from a place on, row after row.
   void read(int row, int column, std::span<float> into, Precision precision) const {

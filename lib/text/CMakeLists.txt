@@ -3,10 +3,13 @@ target_sources(gpt2 PRIVATE
   bpe.cpp
   codec.cpp
   merges.cpp
+  normalizer.cpp
   sentence.cpp
   stream_decoder.cpp
   vocabulary.cpp
+  windows.cpp
   word_ban.cpp
+  wordpiece.cpp
   words.cpp)
 if(TARGET gpt2_sentencepiece)
   target_sources(gpt2 PRIVATE sentencepiece.cpp)

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "base/failure.hpp"
 #include "text/codec.hpp"
+#include "text/normalizer.hpp"
 #include "text/utf8.hpp"
 #include "text/words.hpp"
 
@@ -23,24 +25,6 @@ bool stands_alone(std::string_view before, std::string_view after) {
          (after.empty() || !is_word_character(first_character(after).code));
 }
 
-std::string_view without_last_spaces(std::string_view text) {
-  while (!text.empty()) {
-    const Character last = last_character(text);
-    if (!is_space(last.code)) break;
-    text.remove_suffix(last.size);
-  }
-  return text;
-}
-
-std::size_t skip_spaces(std::string_view text, std::size_t position) {
-  while (position < text.size()) {
-    const Character next = first_character(text.substr(position));
-    if (!is_space(next.code)) break;
-    position += next.size;
-  }
-  return position;
-}
-
 }  // namespace
 
 std::uint64_t AddedTokens::memory_bytes(const Capacity& capacity) {
@@ -54,17 +38,26 @@ AddedTokens::AddedTokens(const Capacity& capacity) : capacity_(capacity) {
 
 void AddedTokens::mention(std::string_view text, const Mention& mention, std::string_view file) {
   if (text.empty()) return;
+  if (entries_.size() == capacity_.mentions) {
+    fail(ErrorCode::bad_model,
+         "{} holds more added tokens than the limit of {} for files of this size", file,
+         capacity_.mentions);
+  }
+  store(text, entries_.emplace_back(Entry{mention}), file);
+}
+
+void AddedTokens::store(std::string_view text, Entry& entry, std::string_view file) {
   if (text.size() > max_token_bytes) {
     fail(ErrorCode::bad_model, "{} holds an added token longer than the limit of {} bytes", file,
          max_token_bytes);
   }
-  if (entries_.size() == capacity_.mentions || text_.size() + text.size() > capacity_.text_bytes) {
+  if (text_.size() + text.size() > capacity_.text_bytes) {
     fail(ErrorCode::bad_model,
-         "{} holds more added tokens than the limit of {}, in {} bytes, for files of this size",
-         file, capacity_.mentions, capacity_.text_bytes);
+         "{} holds added tokens with more text than the limit of {} bytes for files of this size",
+         file, capacity_.text_bytes);
   }
-  entries_.push_back(
-      {mention, static_cast<std::uint32_t>(text_.size()), static_cast<std::uint32_t>(text.size())});
+  entry.offset = static_cast<std::uint32_t>(text_.size());
+  entry.size = static_cast<std::uint32_t>(text.size());
   text_.insert(text_.end(), text.begin(), text.end());
 }
 
@@ -78,33 +71,59 @@ void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder,
   for (auto next = entries_.begin(); next != entries_.end();) {
     const std::string_view text = text_of(*next);
     const bool has_role = next->origin == Origin::role;
-    while (next != entries_.end() && text_of(*next) == text) ++next;
+    std::int64_t turn = -1;
+    for (; next != entries_.end() && text_of(*next) == text; ++next) {
+      if (turn < 0 || (next->id >= 0 && next->id < turn)) turn = next->id;
+    }
     Entry entry = next[-1];
     entry.special = entry.special || has_role;
     entry.normalized = entry.normalized.value_or(!entry.special);
 
     if (const std::optional<Token> known = find_known ? find_known(text) : vocabulary.find(text)) {
       entry.id = *known;
+      entry.origin = Origin::tokenizer_json;
     } else if (entry.origin != Origin::role) {
       vocabulary.add_text(text, entry.id, fmt::format("{}/{}", folder, file_of(entry.origin)));
     } else {
-      continue;
+      entry.id = turn;
     }
-    first_bytes_[*entry.normalized].set(static_cast<unsigned char>(text.front()));
-    *kept++ = entry;
+    if (entry.id >= 0) *kept++ = entry;
   }
   entries_.erase(kept, entries_.end());
+
+  // As in transformers, tokens that have a role and no id take the next free ones.
+  std::ranges::sort(entries_, {},
+                    [](const Entry& entry) { return std::pair(entry.id, entry.offset); });
+  for (Entry& entry : entries_) {
+    if (entry.origin != Origin::role) continue;
+    entry.id = vocabulary.size();
+    vocabulary.add_text(text_of(entry), entry.id, folder);
+  }
+  settle_as_mentioned();
 }
 
 void AddedTokens::settle_as_mentioned() {
-  const auto text = [this](const Entry& entry) { return text_of(entry); };
-  // Matching reads past a text's end unless they are sorted and distinct, whatever the file says.
-  std::ranges::sort(entries_, {}, text);
-  const auto same = [&](const Entry& a, const Entry& b) { return text(a) == text(b); };
-  entries_.erase(std::unique(entries_.begin(), entries_.end(), same), entries_.end());
+  std::ranges::sort(entries_, {},
+                    [this](const Entry& entry) { return std::pair(text_of(entry), entry.id); });
+  first_bytes_ = {};
   for (const Entry& entry : entries_) {
-    first_bytes_[entry.normalized == true].set(static_cast<unsigned char>(text(entry).front()));
+    first_bytes_[entry.normalized == true].set(static_cast<unsigned char>(text_of(entry).front()));
   }
+}
+
+void AddedTokens::normalize(std::span<const Normalization> steps) {
+  if (steps.empty()) return;
+  for (Entry& entry : entries_) {
+    if (entry.normalized != true) continue;
+    const Result<std::string> normal =
+        guarded([&] { return text::normalize(steps, text_of(entry)); });
+    if (!normal) {
+      const bool too_long = normal.error().code == ErrorCode::invalid_input;
+      fail(too_long ? ErrorCode::bad_model : normal.error().code, "{}", normal.error().message);
+    }
+    if (!normal->empty() && *normal != text_of(entry)) store(*normal, entry, "the tokenizer");
+  }
+  settle_as_mentioned();
 }
 
 void AddedTokens::list(const std::function<void(std::string_view, const Mention&)>& visit) const {
@@ -118,17 +137,13 @@ std::optional<Token> AddedTokens::find(std::string_view text) const noexcept {
   return static_cast<Token>(found->id);
 }
 
-void AddedTokens::encode(std::string_view text, EncodeOptions options, std::vector<Token>& tokens,
-                         const PlainEncoder& encode_plain, Normalizer normalize) const {
-  encode_pass(text, /*normalized=*/false, options, tokens, [&](std::string_view rest) {
-    std::string normal;
-    if (normalize != nullptr) rest = normal = normalize(rest);
-    encode_pass(rest, /*normalized=*/true, options, tokens, encode_plain);
-  });
+bool AddedTokens::is_special(Token token) const noexcept {
+  const auto found = std::ranges::find(entries_, token, &Entry::id);
+  return found != entries_.end() && found->special;
 }
 
-void AddedTokens::encode_pass(std::string_view text, bool normalized, EncodeOptions options,
-                              std::vector<Token>& tokens, const PlainEncoder& encode_rest) const {
+void AddedTokens::encode(std::string_view text, bool normalized, bool special,
+                         std::vector<Token>& tokens, const PlainEncoder& encode_rest) const {
   const std::bitset<256>& first_bytes = first_bytes_[normalized];
   std::size_t done = 0;
   for (std::size_t position = first_bytes.any() ? 0 : text.size(); position < text.size();) {
@@ -138,14 +153,16 @@ void AddedTokens::encode_pass(std::string_view text, bool normalized, EncodeOpti
     const std::size_t start = position;
     // Like transformers, look for no other token inside a match that is then turned down.
     position += match != nullptr ? match->size : 1;
-    if (match == nullptr || (match->special && !options.special_tokens)) continue;
+    if (match == nullptr || (match->special && !special)) continue;
     if (match->single_word && !stands_alone(text.substr(0, start), text.substr(position))) continue;
 
     std::string_view before = text.substr(done, std::max(start, done) - done);
     if (match->lstrip) before = without_last_spaces(before);
     if (!before.empty()) encode_rest(before);
     tokens.push_back(static_cast<Token>(match->id));
-    done = match->rstrip ? skip_spaces(text, std::max(position, done)) : position;
+    done = match->rstrip
+               ? text.size() - without_first_spaces(text.substr(std::max(position, done))).size()
+               : position;
   }
   if (done < text.size()) encode_rest(text.substr(done));
 }
@@ -163,9 +180,8 @@ const AddedTokens::Entry* AddedTokens::longest_match(std::string_view text,
     };
     first = std::partition_point(first, last, [&](const Entry& e) { return byte_of(e) < byte; });
     last = std::partition_point(first, last, [&](const Entry& e) { return byte_of(e) == byte; });
-    if (first != last && first->size == depth + 1) {
+    for (; first != last && first->size == depth + 1; ++first) {
       if (first->normalized == normalized) longest = &*first;
-      ++first;
     }
   }
   return longest;

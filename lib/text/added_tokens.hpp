@@ -6,11 +6,12 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "gpt2/tokenizer.hpp"
+#include "text/recipe.hpp"
 #include "text/vocabulary.hpp"
 
 namespace gpt2::text {
@@ -34,6 +35,7 @@ class AddedTokens {
 
   /// What one place in the files says about a token.
   struct Mention {
+    /// For a role: its turn in getting a new id, if the text has none. A negative one gets no id.
     std::int64_t id = -1;
     Origin origin = Origin::role;
     bool special = false;
@@ -46,7 +48,6 @@ class AddedTokens {
 
   using PlainEncoder = std::function<void(std::string_view)>;
   using Finder = std::function<std::optional<Token>(std::string_view)>;
-  using Normalizer = std::string (*)(std::string_view);
 
   static std::uint64_t memory_bytes(const Capacity& capacity);
   explicit AddedTokens(const Capacity& capacity);
@@ -55,18 +56,21 @@ class AddedTokens {
   void mention(std::string_view text, const Mention& mention, std::string_view file);
 
   /// Call once, after the last mention: makes one token of each text, and adds the new ones to
-  /// `vocabulary`. A text that has a role but no id anywhere stays plain. `find_known`
-  /// tells which are not new, where `vocabulary` cannot.
+  /// `vocabulary`. `find_known` tells which are not new, where `vocabulary` cannot.
   void settle(Vocabulary& vocabulary, std::string_view folder, const Finder& find_known = {});
   /// In place of `settle`, for mentions that `list` gave, which are already in the vocabulary.
   void settle_as_mentioned();
+  /// Rewrites the tokens that are matched in normalized text. `find` then takes their new texts.
+  void normalize(std::span<const Normalization> steps);
 
   void list(const std::function<void(std::string_view text, const Mention&)>& visit) const;
   std::optional<Token> find(std::string_view text) const noexcept;
+  bool is_special(Token token) const noexcept;
 
-  /// Appends the added tokens in `text`, and in between hands each other stretch to `encode_plain`.
-  void encode(std::string_view text, EncodeOptions options, std::vector<Token>& tokens,
-              const PlainEncoder& encode_plain, Normalizer normalize = nullptr) const;
+  /// Appends the added tokens in `text` that have this value of `normalized`, and hands each
+  /// stretch between them to `encode_rest`. Special tokens count only if `special` is set.
+  void encode(std::string_view text, bool normalized, bool special, std::vector<Token>& tokens,
+              const PlainEncoder& encode_rest) const;
 
  private:
   struct Entry : Mention {
@@ -76,8 +80,7 @@ class AddedTokens {
 
   std::string_view text_of(const Entry& entry) const noexcept;
   const Entry* longest_match(std::string_view text, bool normalized) const noexcept;
-  void encode_pass(std::string_view text, bool normalized, EncodeOptions options,
-                   std::vector<Token>& tokens, const PlainEncoder& encode_rest) const;
+  void store(std::string_view text, Entry& entry, std::string_view file);
 
   Capacity capacity_;
   std::vector<char> text_;

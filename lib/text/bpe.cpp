@@ -1,11 +1,15 @@
-#include "text/bpe.hpp"
-
+// Byte-pair encoding, which starts from a word's bytes as in GPT-2, or from its characters.
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "base/failure.hpp"
+#include "text/lexicon.hpp"
+#include "text/normalizer.hpp"
+#include "text/utf8.hpp"
 #include "text/words.hpp"
 
 namespace gpt2::text {
@@ -21,36 +25,14 @@ struct SeenWord {
 
 constexpr std::size_t max_seen_words = 1 << 14;
 
-class BpeCodec final : public Codec {
+/// Appends the tokens of one word after another.
+class WordEncoder {
  public:
-  explicit BpeCodec(Bpe bpe) : bpe_(std::move(bpe)) {}
+  WordEncoder(const Lexicon& lexicon, std::vector<Token>& tokens)
+      : lexicon_(lexicon), tokens_(tokens), merger_(lexicon.merges, tokens) {}
 
-  void encode(std::string_view text, EncodeOptions options,
-              std::vector<Token>& tokens) const override {
-    bpe_.added.encode(text, options, tokens, [&](std::string_view plain) {
-      if (bpe_.add_prefix_space && !plain.starts_with(' ')) {
-        encode_words(std::string(1, ' ').append(plain), tokens);
-      } else {
-        encode_words(plain, tokens);
-      }
-    });
-  }
-
-  std::string_view bytes(Token token) const noexcept override {
-    return bpe_.vocabulary.bytes(token);
-  }
-
-  int size() const noexcept override { return bpe_.vocabulary.size(); }
-
-  std::optional<Token> end_of_text() const noexcept override {
-    return bpe_.added.find(bpe_.end_of_text);
-  }
-
-  const Bpe* bpe() const noexcept override { return &bpe_; }
-
- private:
-  void encode_words(std::string_view text, std::vector<Token>& tokens) const {
-    Merger merger(bpe_.merges);
+  /// Splits by GPT-2's pattern first.
+  void encode_words(std::string_view text) {
     std::vector<SeenWord> seen_words(std::bit_ceil(std::min(text.size() / 4, max_seen_words)));
     while (!text.empty()) {
       const std::string_view word = text.substr(0, first_word_size(text));
@@ -58,42 +40,130 @@ class BpeCodec final : public Codec {
 
       SeenWord& seen = seen_words[std::hash<std::string_view>{}(word) & (seen_words.size() - 1)];
       if (seen.word == word) {
-        for (std::size_t i = seen.first_token; i < seen.end_token; ++i) tokens.push_back(tokens[i]);
+        for (std::size_t i = seen.first_token; i < seen.end_token; ++i)
+          tokens_.push_back(tokens_[i]);
         continue;
       }
-      const std::size_t first = tokens.size();
-      for (const char byte : word) tokens.push_back(token_of(static_cast<unsigned char>(byte)));
-      tokens.resize(first + merger.merge(std::span(tokens).subspan(first)));
-      seen = {.word = word, .first_token = first, .end_token = tokens.size()};
+      const std::size_t first = tokens_.size();
+      encode_bytes(word);
+      seen = {.word = word, .first_token = first, .end_token = tokens_.size()};
     }
   }
 
-  Token token_of(unsigned byte) const {
-    const Token token = bpe_.byte_tokens[byte];
-    if (token == no_token) {
-      fail(ErrorCode::invalid_input,
-           "the text holds the byte 0x{:02X}, for which this model has neither a token nor an "
-           "unk_token; leave that character out",
-           byte);
-    }
-    return token;
+  void encode_bytes(std::string_view word) {
+    if (takes_whole(word, [&] { return lexicon_.vocabulary.find_bytes(word); })) return;
+    for (const char& byte : word) add(token_of(byte), {&byte, 1});
+    end_word();
   }
 
-  Bpe bpe_;
+  void encode_characters(std::string_view word) {
+    if (takes_whole(word, [&] { return lexicon_.vocabulary.find(word); })) return;
+    const auto has_token = [&](char byte) { return token_of(byte) != no_token; };
+    while (!word.empty()) {
+      const std::string_view character = word.substr(0, first_character(word).size);
+      word.remove_prefix(character.size());
+      const std::optional<Token> token = lexicon_.vocabulary.find(character);
+      if (!token && lexicon_.recipe.byte_fallback && std::ranges::all_of(character, has_token)) {
+        for (const char byte : character) add(token_of(byte), character);
+      } else {
+        add(token.value_or(no_token), character);
+      }
+    }
+    end_word();
+  }
+
+ private:
+  Token token_of(char byte) const { return lexicon_.byte_tokens[static_cast<unsigned char>(byte)]; }
+
+  template <class Find>
+  bool takes_whole(std::string_view word, Find find) {
+    if (!lexicon_.recipe.ignore_merges || word.size() > max_token_bytes) return false;
+    const std::optional<Token> token = find();
+    if (token) tokens_.push_back(*token);
+    return token.has_value();
+  }
+
+  void add(Token token, std::string_view text) {
+    const bool follows_unknown = std::exchange(last_is_unknown_, token == no_token);
+    if (token != no_token) return merger_.add(token);
+    if (lexicon_.unknown == no_token) refuse(text);
+    if (!follows_unknown || !lexicon_.recipe.fuse_unknown) merger_.add(lexicon_.unknown);
+  }
+
+  void end_word() {
+    merger_.end_word();
+    last_is_unknown_ = false;
+  }
+
+  [[noreturn]] static void refuse(std::string_view text) {
+    const char32_t code = first_character(text).code;
+    fail(ErrorCode::invalid_input,
+         "the text holds {}, for which this model has neither a token nor an unk_token; leave that "
+         "character out",
+         code >= 0x80 ? fmt::format("U+{:04X}", std::uint32_t{code})
+                      : fmt::format("the byte 0x{:02X}", static_cast<unsigned char>(text[0])));
+  }
+
+  const Lexicon& lexicon_;
+  std::vector<Token>& tokens_;
+  Merger merger_;
+  bool last_is_unknown_ = false;
+};
+
+class ByteBpe final : public SubwordCodec {
+ public:
+  using SubwordCodec::SubwordCodec;
+
+ private:
+  void encode_plain(std::string_view text, bool starts_text,
+                    std::vector<Token>& tokens) const override {
+    const Recipe& recipe = lexicon()->recipe;
+    WordEncoder encoder(*lexicon(), tokens);
+    split_words(recipe, text, starts_text, [&](std::string_view part, bool first) {
+      std::string spaced;
+      if (wants_prefix_space(recipe, first) && !part.starts_with(' ')) {
+        part = spaced.append(1, ' ').append(part);
+      }
+      if (recipe.splits_words) return encoder.encode_words(part);
+      encoder.encode_bytes(part);
+    });
+  }
+};
+
+class MetaspaceBpe final : public SubwordCodec {
+ public:
+  explicit MetaspaceBpe(Lexicon tables) : SubwordCodec(std::move(tables)) {
+    const Recipe& recipe = lexicon()->recipe;
+    adds_space_ = recipe.prefix_space != Recipe::Prefix::none ||
+                  std::ranges::count(recipe.normalizer, Normalization::Kind::prepend,
+                                     &Normalization::kind) > 0;
+  }
+
+  std::string_view next_bytes(Token token, Spacing& spacing) const noexcept override {
+    const std::string_view text = bytes(token);
+    if (text.empty()) return text;
+    const bool first = std::exchange(spacing.at_start, false);
+    return text.substr(first && adds_space_ && text.front() == ' ' ? 1 : 0);
+  }
+
+ private:
+  void encode_plain(std::string_view text, bool starts_text,
+                    std::vector<Token>& tokens) const override {
+    WordEncoder encoder(*lexicon(), tokens);
+    split_words(lexicon()->recipe, text, starts_text,
+                [&](std::string_view word, bool /*first*/) { encoder.encode_characters(word); });
+  }
+
+  bool adds_space_;
 };
 
 }  // namespace
 
-void find_byte_tokens(Bpe& bpe) {
-  std::optional<Token> unknown = bpe.added.find(bpe.unknown);
-  if (!unknown) unknown = bpe.vocabulary.find(bpe.unknown);
-  for (std::size_t byte = 0; byte < bpe.byte_tokens.size(); ++byte) {
-    const char text = static_cast<char>(byte);
-    bpe.byte_tokens[byte] =
-        bpe.vocabulary.find_bytes({&text, 1}).value_or(unknown.value_or(no_token));
+std::unique_ptr<Codec> make_bpe(Lexicon lexicon) {
+  if (lexicon.recipe.model == Recipe::Model::byte_bpe) {
+    return std::make_unique<ByteBpe>(std::move(lexicon));
   }
+  return std::make_unique<MetaspaceBpe>(std::move(lexicon));
 }
-
-std::unique_ptr<Codec> make_codec(Bpe bpe) { return std::make_unique<BpeCodec>(std::move(bpe)); }
 
 }  // namespace gpt2::text

@@ -2,10 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,8 +12,15 @@ namespace gpt2::text {
 
 /// Longest text of one token. Decoders size their buffers by it.
 inline constexpr std::size_t max_token_bytes = 1024;
+inline constexpr int token_bits = 20;
+/// The most tokens, merges or added tokens in a vocabulary. Every id is below it.
+inline constexpr std::size_t max_entries = std::size_t{1} << token_bits;
+/// The most tokens that a tokenizer may put before a text, or after it.
+inline constexpr std::size_t max_affix_tokens = 16;
 
-struct Bpe;
+inline constexpr Token no_token = -1;
+
+struct Lexicon;
 
 /// What a decoder must remember from one token to the next.
 struct Spacing {
@@ -32,11 +36,11 @@ class Codec {
   virtual void encode(std::string_view text, EncodeOptions options,
                       std::vector<Token>& tokens) const = 0;
 
-  /// Empty for a token without text, or out of range.
+  /// A token's usual spelling in the middle of a text. Empty if it has none, or is out of range.
   virtual std::string_view bytes(Token token) const noexcept = 0;
 
-  /// The bytes that the token adds to a text. SentencePiece puts a space before every word, which
-  /// the first must lose.
+  /// What the token adds to a text: its `bytes`, less a first space where none belongs, as at the
+  /// start of a text or after a Chinese character.
   virtual std::string_view next_bytes(Token token, Spacing& /*spacing*/) const noexcept {
     return bytes(token);
   }
@@ -47,16 +51,8 @@ class Codec {
   /// One more than the highest token.
   virtual int size() const noexcept = 0;
 
-  /// The token that the vocabulary's own files name as the end of a text.
-  virtual std::optional<Token> end_of_text() const noexcept = 0;
-  /// What a text without a prompt follows.
-  virtual std::optional<Token> start_of_text() const noexcept { return end_of_text(); }
-
-  /// Whether each token is one character, as in nanoGPT.
-  virtual bool is_characters() const noexcept { return false; }
-
-  /// Null unless it is a byte-level BPE.
-  virtual const Bpe* bpe() const noexcept { return nullptr; }
+  /// Its tables. Null where each token is one character, as in nanoGPT.
+  virtual const Lexicon* lexicon() const noexcept { return nullptr; }
 };
 
 }  // namespace gpt2::text

@@ -4,11 +4,21 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "gpt2/options.hpp"
 #include "text/codec.hpp"
 
 namespace gpt2::text {
+
+inline constexpr std::size_t max_end_tokens = 256;
+
+/// A line for the log, about what was read or chosen.
+struct Note {
+  LogLevel level;
+  std::string text;
+};
 
 struct Language {
   std::unique_ptr<const Codec> codec;
@@ -18,6 +28,7 @@ struct Language {
   /// A text that is to be continued gets only the prefix.
   std::vector<Token> prefix = {};
   std::vector<Token> suffix = {};
+  std::vector<Note> notes = {};
 
   bool is_end(Token token) const { return std::ranges::count(end_tokens, token) > 0; }
 };

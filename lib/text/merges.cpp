@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "base/failure.hpp"
-#include "text/limits.hpp"
+#include "text/codec.hpp"
 
 namespace gpt2::text {
 namespace {
@@ -69,18 +69,38 @@ std::size_t Merges::slot_of(std::uint64_t pair) const noexcept {
   return slot;
 }
 
-std::size_t Merger::merge(std::span<Token> word) {
-  links_.resize(word.size());
+// A list of tokens is what BPE gives exactly if each two neighbours are what it gives for their own
+// text. So two windows that agree on the token where they meet give the whole word's tokens.
+void Merger::flush(std::size_t end) {
+  merge();
+  const bool agree = expected_end_ == 0 || links_[0].next == expected_end_;
+  std::size_t done = 0;
+  for (; done < end && links_[done].next <= end; done = links_[done].next) {
+    tokens_.push_back(links_[done].token);
+  }
+  if (!agree || (done == 0 && end > 0)) {
+    fail(ErrorCode::invalid_input,
+         "the text has a word in which this vocabulary's merges depend on bytes more than the "
+         "limit of {} "
+         "apart; break that word with a space",
+         overlap);
+  }
+  expected_end_ = done < word_.size() ? links_[done].next - done : 0;
+  word_.erase(word_.begin(), word_.begin() + static_cast<std::ptrdiff_t>(done));
+}
+
+void Merger::merge() {
+  links_.resize(word_.size());
   queue_.clear();
-  for (std::size_t i = 0; i < word.size(); ++i) {
-    links_[i] = {.previous = i - 1, .next = i + 1, .rank = Merges::none};
-    rank_pair(word, i);
+  for (std::uint32_t i = 0; i < word_.size(); ++i) {
+    links_[i] = {.token = word_[i], .previous = i - 1, .next = i + 1, .rank = Merges::none};
+    if (i > 0) rank_pair(i - 1);
   }
 
   while (!queue_.empty()) {
     std::pop_heap(queue_.begin(), queue_.end(), std::greater{});
     const auto rank = static_cast<Merges::Rank>(queue_.back() >> position_bits);
-    const auto position = static_cast<std::size_t>(low_bits(queue_.back(), position_bits));
+    const auto position = static_cast<std::uint32_t>(low_bits(queue_.back(), position_bits));
     queue_.pop_back();
     Link& left = links_[position];
     if (left.rank != rank) continue;
@@ -88,21 +108,17 @@ std::size_t Merger::merge(std::span<Token> word) {
     Link& right = links_[left.next];
     right.rank = Merges::none;
     left.next = right.next;
-    if (left.next < word.size()) links_[left.next].previous = position;
-    word[position] = merges_.results()[rank];
-    rank_pair(word, position);
-    if (position > 0) rank_pair(word, left.previous);
+    if (left.next < links_.size()) links_[left.next].previous = position;
+    left.token = merges_.results()[rank];
+    rank_pair(position);
+    if (position > 0) rank_pair(left.previous);
   }
-
-  std::size_t length = 0;
-  for (std::size_t i = 0; i < word.size(); i = links_[i].next) word[length++] = word[i];
-  return length;
 }
 
-void Merger::rank_pair(std::span<const Token> word, std::size_t position) {
+void Merger::rank_pair(std::size_t position) {
   Link& link = links_[position];
   link.rank =
-      link.next < word.size() ? merges_.rank(word[position], word[link.next]) : Merges::none;
+      link.next < links_.size() ? merges_.rank(link.token, links_[link.next].token) : Merges::none;
   if (link.rank == Merges::none) return;
   queue_.push_back(std::uint64_t{link.rank} << position_bits | position);
   std::push_heap(queue_.begin(), queue_.end(), std::greater{});

@@ -44,26 +44,40 @@ class Merges {
   std::vector<std::uint64_t> slots_;  // Open addressing. Each holds a pair and its rank.
 };
 
-/// Applies merges to one word after another, reusing its memory. A word of n bytes takes n log n.
+/// Merges the pair of lowest rank, the leftmost first, until none is left. A word of any length
+/// takes linear time and a fixed amount of memory.
 class Merger {
  public:
-  explicit Merger(const Merges& merges) : merges_(merges) {}
+  /// The results are appended to `tokens`.
+  Merger(const Merges& merges, std::vector<Token>& tokens) : merges_(merges), tokens_(tokens) {}
 
-  /// Merges the pair of lowest rank, the leftmost first, until none is left. The result is at the
-  /// front of `word`; returns its length.
-  std::size_t merge(std::span<Token> word);
+  /// Takes the token of the word's next byte or character.
+  void add(Token token) {
+    if (word_.size() == window) flush(window - overlap);
+    word_.push_back(token);
+  }
+  void end_word() { flush(word_.size()); }
 
  private:
+  static constexpr std::size_t window = 16 << 10;
+  static constexpr std::size_t overlap = 2 << 10;
+
   /// A token that is still there, in a list over the positions of the word.
   struct Link {
-    std::size_t previous;
-    std::size_t next;
+    Token token;
+    std::uint32_t previous;
+    std::uint32_t next;
     Merges::Rank rank;  // Of this token and the next.
   };
 
-  void rank_pair(std::span<const Token> word, std::size_t position);
+  void flush(std::size_t end);
+  void merge();
+  void rank_pair(std::size_t position);
 
   const Merges& merges_;
+  std::vector<Token>& tokens_;
+  std::vector<Token> word_;
+  std::size_t expected_end_ = 0;  // Of the first token in `word_`, by the last window. Else zero.
   std::vector<Link> links_;
   std::vector<std::uint64_t> queue_;  // A heap of ranks and positions, some out of date.
 };

@@ -2,42 +2,18 @@
 #include "text/sentencepiece.hpp"
 
 #include <sentencepiece_processor.h>
-#include <utf8proc.h>
 
-#include <array>
 #include <charconv>
 #include <new>
 #include <utility>
 
 #include "base/failure.hpp"
-#include "text/utf8.hpp"
+#include "text/normalizer.hpp"
 
 namespace gpt2::text {
 namespace {
 
 using Processor = sentencepiece::SentencePieceProcessor;
-
-constexpr std::string_view space_mark = "\xE2\x96\x81";  // U+2581
-
-/// As transformers does it: Python's `lower`, a character at a time.
-std::string lower_case(std::string_view text) {
-  constexpr char32_t dotted_capital_i = 0x130;
-  std::string lower;
-  while (!text.empty()) {
-    const Character next = first_character(text);
-    if (next.state != Character::State::whole) {
-      lower += text.substr(0, next.size);
-    } else if (next.code == dotted_capital_i) {
-      lower += "i\xCC\x87";  // The one letter that becomes two characters.
-    } else {
-      std::array<utf8proc_uint8_t, 4> bytes{};
-      const auto code = utf8proc_tolower(static_cast<utf8proc_int32_t>(next.code));
-      lower.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data()));
-    }
-    text.remove_prefix(next.size);
-  }
-  return lower;
-}
 
 std::unique_ptr<Processor> load_processor(std::string_view bytes, std::string_view file) {
   auto processor = std::make_unique<Processor>();
@@ -70,17 +46,14 @@ std::string text_of(const Processor& processor, int id) {
                     16);
     return {static_cast<char>(byte)};
   }
-  for (std::size_t at = 0; (at = text.find(space_mark, at)) != std::string::npos;) {
-    text.replace(at, space_mark.size(), 1, ' ');
-  }
-  return text;
+  return replace_all(text, space_mark, " ");
 }
 
-class PieceCodec final : public Codec {
+class PieceCodec final : public SubwordCodec {
  public:
-  PieceCodec(std::unique_ptr<Processor> processor, Lexicon lexicon)
-      : processor_(std::move(processor)),
-        lexicon_(std::move(lexicon)),
+  PieceCodec(std::unique_ptr<Processor> processor, Lexicon tables)
+      : SubwordCodec(std::move(tables)),
+        processor_(std::move(processor)),
         pieces_(processor_->GetPieceSize()) {
     // The library does not tell its settings, but its decoder shows them.
     for (int id = 0; id < pieces_; ++id) {
@@ -92,24 +65,6 @@ class PieceCodec final : public Codec {
     }
   }
 
-  void encode(std::string_view text, EncodeOptions options,
-              std::vector<Token>& tokens) const override {
-    std::vector<int> ids;
-    const auto encode_plain = [&](std::string_view plain) {
-      if (const auto status = processor_->Encode(plain, &ids); !status.ok()) {
-        fail(ErrorCode::invalid_input, "SentencePiece cannot encode this text: {}",
-             status.message());
-      }
-      tokens.insert(tokens.end(), ids.begin(), ids.end());
-    };
-    lexicon_.added.encode(text, options, tokens, encode_plain,
-                          lexicon_.lower_case ? lower_case : nullptr);
-  }
-
-  std::string_view bytes(Token token) const noexcept override {
-    return lexicon_.vocabulary.bytes(token);
-  }
-
   std::string_view next_bytes(Token token, Spacing& spacing) const noexcept override {
     const std::string_view text = bytes(token);
     if (!spacing.at_start || text.empty()) return text;
@@ -119,19 +74,21 @@ class PieceCodec final : public Codec {
     return text.substr(drop ? 1 : 0);
   }
 
-  int size() const noexcept override { return lexicon_.vocabulary.size(); }
-
-  std::optional<Token> end_of_text() const noexcept override {
-    return lexicon_.added.find(lexicon_.end_of_text);
+ private:
+  void encode_plain(std::string_view text, bool /*starts_text*/,
+                    std::vector<Token>& tokens) const override {
+    std::vector<int> ids;
+    if (const auto status = processor_->Encode(text, &ids); !status.ok()) {
+      fail(ErrorCode::invalid_input, "SentencePiece cannot encode this text: {}", status.message());
+    }
+    tokens.insert(tokens.end(), ids.begin(), ids.end());
   }
 
- private:
   bool begins_word(Token token) const noexcept {
     return token < pieces_ && processor_->IdToPiece(token).starts_with(space_mark);
   }
 
   std::unique_ptr<Processor> processor_;
-  Lexicon lexicon_;
   int pieces_;
   bool drops_first_space_ = false;
   bool drops_all_first_spaces_ = false;
@@ -139,23 +96,26 @@ class PieceCodec final : public Codec {
 
 }  // namespace
 
-std::unique_ptr<Codec> load_sentencepiece(std::string model, std::string_view file,
-                                          Lexicon&& lexicon,
-                                          const std::function<void(Lexicon&)>& read_settings) {
-  std::unique_ptr<Processor> processor = load_processor(std::exchange(model, {}), file);
-  for (int id = 0; id < processor->GetPieceSize(); ++id) {
-    lexicon.vocabulary.add_text(text_of(*processor, id), id, file);
-    if (is_marker(*processor, id)) lexicon.added.mention(processor->IdToPiece(id), {}, file);
+std::unique_ptr<Codec> make_sentencepiece(std::string model, std::string_view file,
+                                          Lexicon&& lexicon, const PieceCompleter& complete) {
+  std::unique_ptr<Processor> processor = load_processor(model, file);
+  std::string().swap(model);
+  if (complete) {
+    for (int id = 0; id < processor->GetPieceSize(); ++id) {
+      lexicon.vocabulary.add_text(text_of(*processor, id), id, file);
+      if (is_marker(*processor, id)) lexicon.added.mention(processor->IdToPiece(id), {}, file);
+    }
+    const auto find_piece = [&](std::string_view text) -> std::optional<Token> {
+      const int id = processor->PieceToId(text);
+      if (processor->IdToPiece(id) != text) return std::nullopt;
+      return id;
+    };
+    const int end = processor->eos_id();
+    complete(lexicon, find_piece, end >= 0 ? processor->IdToPiece(end) : std::string());
   }
-  if (processor->eos_id() >= 0) lexicon.end_of_text = processor->IdToPiece(processor->eos_id());
-
-  read_settings(lexicon);
-  lexicon.added.settle(lexicon.vocabulary, file.substr(0, file.rfind('/')),
-                       [&](std::string_view text) -> std::optional<Token> {
-                         const int id = processor->PieceToId(text);
-                         if (processor->IdToPiece(id) != text) return std::nullopt;
-                         return id;
-                       });
+  if (lexicon.vocabulary.size() < processor->GetPieceSize()) {
+    fail(ErrorCode::bad_model, "{} has more pieces than the tokenizer has tokens", file);
+  }
   return std::make_unique<PieceCodec>(std::move(processor), std::move(lexicon));
 }
 

@@ -1,20 +1,22 @@
 // spiece.model, through the SentencePiece library. A build without it refuses the file by name.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
+#include <string_view>
 
-#include "text/codec.hpp"
 #include "text/lexicon.hpp"
 
 namespace gpt2::text {
 
-/// `lexicon` is empty, with room for the pieces. Once they are in it, `read_settings` adds what the
-/// files beside the model say.
-std::unique_ptr<Codec> load_sentencepiece(std::string model, std::string_view file,
-                                          Lexicon&& lexicon,
-                                          const std::function<void(Lexicon&)>& read_settings);
+/// Adds what the files beside the model say. `end_of_text` is the model's own, or empty.
+using PieceCompleter = std::function<void(Lexicon& lexicon, const AddedTokens::Finder& find_piece,
+                                          std::string_view end_of_text)>;
+
+/// `model` holds the bytes of `file`. With `complete`, the lexicon starts empty and gets the pieces
+/// first. Without, it is whole already.
+std::unique_ptr<Codec> make_sentencepiece(std::string model, std::string_view file,
+                                          Lexicon&& lexicon, const PieceCompleter& complete);
 
 }  // namespace gpt2::text

@@ -4,9 +4,9 @@
 
 namespace gpt2::text {
 
-std::unique_ptr<Codec> load_sentencepiece(std::string /*model*/, std::string_view file,
+std::unique_ptr<Codec> make_sentencepiece(std::string /*model*/, std::string_view file,
                                           Lexicon&& /*lexicon*/,
-                                          const std::function<void(Lexicon&)>& /*read_settings*/) {
+                                          const PieceCompleter& /*complete*/) {
   fail(ErrorCode::bad_model,
        "{} is a SentencePiece vocabulary, and this build of libgpt2 has no SentencePiece; install "
        "it (libsentencepiece-dev on Debian) and build again, with -DGPT2_SHARED_SENTENCEPIECE=ON "

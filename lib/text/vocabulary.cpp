@@ -1,20 +1,20 @@
 #include "text/vocabulary.hpp"
 
+#include <algorithm>
 #include <array>
 #include <functional>
 
 #include "base/failure.hpp"
 #include "text/codec.hpp"
+#include "text/normalizer.hpp"
 #include "text/utf8.hpp"
 
 namespace gpt2::text {
 namespace {
 
-constexpr Token free_slot = -1;
-
 std::string in_quotes(std::string_view text) { return fmt::format("\"{}\"", text.substr(0, 80)); }
 
-std::size_t slot_count(std::size_t spellings) { return spellings + spellings / 2 + 1; }
+std::size_t spelling_slots(std::size_t spellings) { return spellings + spellings / 2 + 1; }
 
 /// A printable Latin-1 character spells its own byte. The other 68 bytes take U+0100 and up.
 constexpr auto byte_of_character = [] {
@@ -30,54 +30,110 @@ constexpr auto byte_of_character = [] {
 
 }  // namespace
 
-/// As in transformers, a spelling with any character outside the alphabet stands for itself.
+/// Reads spellings. One that its model could not have made stands for itself, as in transformers.
 class Vocabulary::Spelling {
  public:
+  explicit Spelling(const Vocabulary& owner) : owner_(owner) {}
+
   Key decode(std::string_view spelling) noexcept {
+    if (owner_.model_ == Recipe::Model::byte_bpe) return decode_bytes(spelling);
+    if (spelling.empty() || spelling.size() >= bytes_.size() ||
+        spelling.find(' ') != std::string_view::npos) {
+      return {spelling, Form::plain};
+    }
+    return owner_.model_ == Recipe::Model::wordpiece ? decode_piece(spelling)
+                                                     : decode_marks(spelling);
+  }
+
+ private:
+  Key decode_bytes(std::string_view spelling) noexcept {
     std::size_t size = 0;
     for (std::string_view rest = spelling; !rest.empty();) {
       const Character next = first_character(rest);
       const int byte = next.code < byte_of_character.size() ? byte_of_character[next.code] : -1;
-      if (byte < 0 || size == bytes_.size()) return {spelling, false};
+      if (byte < 0 || size == bytes_.size()) return {spelling, Form::plain};
       bytes_[size++] = static_cast<char>(byte);
       rest.remove_prefix(next.size);
     }
-    return {{bytes_.data(), size}, true};
+    return {{bytes_.data(), size}, Form::spelled};
   }
 
- private:
+  Key decode_piece(std::string_view spelling) noexcept {
+    const std::string& mark = owner_.continuation_;
+    if (spelling.size() > mark.size() && spelling.starts_with(mark)) {
+      return {spelling.substr(mark.size()), Form::spelled};
+    }
+    bytes_[0] = ' ';
+    return {{bytes_.data(), 1 + spelling.copy(&bytes_[1], spelling.size())}, Form::spelled};
+  }
+
+  Key decode_marks(std::string_view spelling) noexcept {
+    if (owner_.byte_fallback_ && spelling.size() == 6 && spelling.starts_with("<0x") &&
+        spelling.ends_with('>')) {
+      constexpr std::string_view digits = "0123456789ABCDEF";
+      const std::size_t high = digits.find(spelling[3]);
+      const std::size_t low = digits.find(spelling[4]);
+      bytes_[0] = static_cast<char>(high * 16 + low);
+      if (std::max(high, low) < digits.size()) return {{bytes_.data(), 1}, Form::byte};
+    }
+    std::size_t size = 0;
+    while (!spelling.empty()) {
+      const bool is_mark = spelling.starts_with(space_mark);
+      bytes_[size++] = is_mark ? ' ' : spelling.front();
+      spelling.remove_prefix(is_mark ? space_mark.size() : 1);
+    }
+    return {{bytes_.data(), size}, Form::spelled};
+  }
+
+  const Vocabulary& owner_;
   std::array<char, max_token_bytes> bytes_;
 };
 
 std::uint64_t Vocabulary::memory_bytes(const Capacity& capacity) {
   return capacity.text_bytes + capacity.ids * sizeof(Entry) +
-         slot_count(capacity.spellings) * sizeof(Token);
+         spelling_slots(capacity.spellings) * sizeof(Token);
 }
 
-Vocabulary::Vocabulary(const Capacity& capacity)
-    : capacity_(capacity), slots_(slot_count(capacity.spellings), free_slot) {
+Vocabulary::Vocabulary(const Recipe& recipe, const Capacity& capacity)
+    : model_(recipe.model),
+      byte_fallback_(recipe.byte_fallback),
+      continuation_(recipe.continuation),
+      capacity_(capacity),
+      slots_(spelling_slots(capacity.spellings), no_token) {
   text_.reserve(capacity.text_bytes);
   entries_.reserve(capacity.ids);
 }
 
 void Vocabulary::add_spelling(std::string_view spelling, std::int64_t id, std::string_view file) {
+  Spelling buffer(*this);
+  const Key key = buffer.decode(spelling);
+  store(key, id, spelling, file);
+  index(key, id, spelling, file);
+}
+
+void Vocabulary::add_text(std::string_view text, std::int64_t id, std::string_view file) {
+  // WordPiece's added tokens are words of their own.
+  const std::string_view space = model_ == Recipe::Model::wordpiece ? " " : "";
+  store({std::string(space).append(text), Form::plain}, id, text, file);
+}
+
+void Vocabulary::add_key(Key key, std::int64_t id, std::string_view file) {
+  store(key, id, key.bytes, file);
+  if (key.form != Form::plain && capacity_.spellings > 0) index(key, id, key.bytes, file);
+}
+
+void Vocabulary::index(Key key, std::int64_t id, std::string_view shown, std::string_view file) {
+  if (key.bytes.empty()) return;
   if (++spellings_ > capacity_.spellings) {
     fail(ErrorCode::bad_model, "{} holds more tokens than the limit of {} for a file of its size",
          file, capacity_.spellings);
   }
-  Spelling buffer;
-  const Key key = buffer.decode(spelling);
   Token& slot = slots_[slot_of(key)];
-  if (slot != free_slot) {
+  if (slot != no_token && model_ != Recipe::Model::wordpiece) {
     fail(ErrorCode::bad_model, "{} lists the token {} twice; download or copy it again", file,
-         in_quotes(spelling));
+         in_quotes(shown));
   }
-  store(key, id, spelling, file);
-  if (!spelling.empty()) slot = static_cast<Token>(id);
-}
-
-void Vocabulary::add_text(std::string_view text, std::int64_t id, std::string_view file) {
-  store({text, false}, id, text, file);
+  slot = static_cast<Token>(id);
 }
 
 void Vocabulary::store(Key key, std::int64_t id, std::string_view shown, std::string_view file) {
@@ -106,15 +162,15 @@ void Vocabulary::store(Key key, std::int64_t id, std::string_view shown, std::st
   if (index >= entries_.size()) entries_.resize(index + 1);
   entries_[index] = {.offset = static_cast<std::uint32_t>(text_.size()),
                      .size = static_cast<std::uint16_t>(key.bytes.size()),
-                     .spelled = key.spelled};
+                     .form = key.form};
   text_.insert(text_.end(), key.bytes.begin(), key.bytes.end());
 }
 
 std::size_t Vocabulary::slot_of(Key key) const noexcept {
   std::size_t slot = std::hash<std::string_view>{}(key.bytes) % slots_.size();
-  while (slots_[slot] != free_slot) {
+  while (slots_[slot] != no_token) {
     const Token token = slots_[slot];
-    if (bytes(token) == key.bytes && entries_[std::size_t(token)].spelled == key.spelled) break;
+    if (bytes(token) == key.bytes && entries_[std::size_t(token)].form == key.form) break;
     if (++slot == slots_.size()) slot = 0;
   }
   return slot;
@@ -122,17 +178,13 @@ std::size_t Vocabulary::slot_of(Key key) const noexcept {
 
 std::optional<Token> Vocabulary::find(Key key) const noexcept {
   const Token token = slots_[slot_of(key)];
-  if (token == free_slot) return std::nullopt;
+  if (token == no_token) return std::nullopt;
   return token;
 }
 
 std::optional<Token> Vocabulary::find(std::string_view spelling) const noexcept {
-  Spelling buffer;
+  Spelling buffer(*this);
   return find(buffer.decode(spelling));
-}
-
-std::optional<Token> Vocabulary::find_bytes(std::string_view bytes) const noexcept {
-  return find(Key{bytes, true});
 }
 
 std::string_view Vocabulary::bytes(Token token) const noexcept {

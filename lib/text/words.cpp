@@ -2,6 +2,7 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -67,16 +68,37 @@ std::size_t first_word_size(std::string_view text) noexcept {
 bool is_space(char32_t code) noexcept { return kind_of(code) == Kind::space; }
 
 bool is_word_character(char32_t code) noexcept {
-  const auto within = [code](char32_t first, char32_t last) {
-    return code >= first && code <= last;
-  };
-  const bool joiner = within(0x200C, 0x200D);
-  const bool enclosed_letter = within(0x24B6, 0x24E9) || within(0x1F130, 0x1F149) ||
-                               within(0x1F150, 0x1F169) || within(0x1F170, 0x1F189);
+  const bool joiner = is_within(code, {{0x200C, 0x200D}});
+  const bool enclosed_letter = is_within(
+      code, {{0x24B6, 0x24E9}, {0x1F130, 0x1F149}, {0x1F150, 0x1F169}, {0x1F170, 0x1F189}});
   const utf8proc_category_t category = category_of(code);
   // From LU to NL lie the letters, the marks, the digits and the letter-like numbers.
   return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
          category == UTF8PROC_CATEGORY_PC || joiner || enclosed_letter;
+}
+
+bool is_within(char32_t code,
+               std::initializer_list<std::pair<char32_t, char32_t>> ranges) noexcept {
+  return std::ranges::any_of(
+      ranges, [code](auto range) { return code >= range.first && code <= range.second; });
+}
+
+std::string_view without_first_spaces(std::string_view text) noexcept {
+  while (!text.empty()) {
+    const Character first = first_character(text);
+    if (!is_space(first.code)) break;
+    text.remove_prefix(first.size);
+  }
+  return text;
+}
+
+std::string_view without_last_spaces(std::string_view text) noexcept {
+  while (!text.empty()) {
+    const Character last = last_character(text);
+    if (!is_space(last.code)) break;
+    text.remove_suffix(last.size);
+  }
+  return text;
 }
 
 }  // namespace gpt2::text

@@ -4,7 +4,9 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <string_view>
+#include <utility>
 
 namespace gpt2::text {
 
@@ -16,5 +18,11 @@ bool is_space(char32_t code) noexcept;
 
 /// `\w`, as Unicode defines it for regular expressions.
 bool is_word_character(char32_t code) noexcept;
+
+/// Each range is its first and its last code.
+bool is_within(char32_t code, std::initializer_list<std::pair<char32_t, char32_t>> ranges) noexcept;
+
+std::string_view without_first_spaces(std::string_view text) noexcept;
+std::string_view without_last_spaces(std::string_view text) noexcept;
 
 }  // namespace gpt2::text

@@ -43,9 +43,9 @@ TEST_CASE("a pickle of many objects is counted in full") {
 
 TEST_CASE("a vocabulary of characters holds no more than its bound") {
   const auto folder = open_folder(fixture("nanogpt/data/letters"));
-  const std::uint64_t bound = formats::codec_memory_bound(*folder);
+  const std::uint64_t bound = formats::TokenizerFiles(*folder).memory_bound();
   const HeapWatch watch;
-  formats::load_codec(*folder);
+  formats::TokenizerFiles(*folder).read();
   CHECK(static_cast<std::uint64_t>(HeapWatch::peak_bytes()) <= bound);
 }
 

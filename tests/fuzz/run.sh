@@ -66,6 +66,25 @@ seed_vocabulary() {
   printf '\n--file %s\n%s' >"$corpus/merges-within" tokenizer.json \
     '{"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true},"model":{"type":"BPE",
       "vocab":{"a":0,"b":1,"Ġ":2,"ab":3,"Ġab":4},"merges":["a b",["Ġ","ab"]]}}'
+  printf '\n--file %s\n%s' >"$corpus/wordpiece" vocab.txt $'[UNK]\n[CLS]\n[SEP]\na\n##b\n中\n' \
+    tokenizer_config.json '{"tokenizer_class":"BertTokenizer","strip_accents":true,"x_token":"<x>"}' \
+    generation_config.json '{"eos_token_id":[1,2],"top_k":5,"bad_words_ids":[[3]]}' \
+    config.json '{"bos_token_id":50256,"vocab_size":6}'
+  printf '\n--file %s\n%s' >"$corpus/metaspace" named \
+    '{"added_tokens":[{"id":5,"content":"É","normalized":true}],"normalizer":{"type":"Sequence",
+      "normalizers":[{"type":"NFKC"},{"type":"BertNormalizer"},{"type":"Strip"},
+      {"type":"Replace","pattern":{"String":"c"},"content":"ab"}]},
+      "pre_tokenizer":{"pretokenizers":[{"type":"Digits"},{"type":"Metaspace","split":true}]},
+      "post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},
+      {"Sequence":{"id":"A"}}],"special_tokens":{"s":{"ids":[0]}}},"decoder":{"type":"Metaspace"},
+      "model":{"unk_token":"<u>","byte_fallback":true,"fuse_unk":true,
+      "vocab":{"<u>":0,"a":1,"▁":2,"▁a":3,"<0x62>":4},"merges":["▁ a"]}}'
+  # WordPiece with the tokens " a" and "b", one split and one step of a normalizer.
+  {
+    printf '\n--file tokenizer.bin\n\2\0\0\0\0\0\0\0\0\0\0\0\2\0\1d\0\2\0##\1\0\0\1\0\2\0\0\0\0'
+    head -c 1024 /dev/zero
+    printf '\2@ a\1@b\0\0\0\0\1\0\0\0\1\0\1\0\0\0\0\0\0\0'
+  } >"$corpus/table-2"
 }
 
 for target in "$@"; do

@@ -36,6 +36,7 @@ void check_same_bits(const fs::path& source) {
     std::iota(all.begin(), all.end(), 0);
     const std::string text = decode(theirs, all);
     CHECK(ours.size() == theirs.size());
+    CHECK((ours.start_token() == theirs.start_token() && end_tokens(ours) == end_tokens(theirs)));
     CHECK((decode(ours, all) == text && encode(ours, text) == encode(theirs, text)));
   }
 }
@@ -176,6 +177,24 @@ TEST_CASE("convert does not hide a checkpoint behind a name that is searched for
   CHECK(convert(source.path(), empty.path() / "model.safetensors"));
 }
 
+TEST_CASE("convert writes to no name that a model's folder would read") {
+  const TempDir source;
+  write_model(source.path(), {.layers = 1});
+  for (const char* name : {"tokenizer.json", "Added_Tokens.json", "generation_config.json",
+                           "spiece.model", "vocab.txt", "adapter_config.json",
+                           "adapter_model.safetensors", "tokenizer.bin", "model-9.index"}) {
+    CHECK_THAT(error_of(convert(source.path(), source.path() / name)),
+               StartsWith("invalid_input") && says(name));
+    CHECK(!fs::exists(source.path() / name));
+  }
+}
+
+TEST_CASE("a converted file keeps WordPiece and Metaspace, with the tokens around a text") {
+  TokenizerFolder source;
+  write_model(source.path(), {.layers = 1, .vocabulary = 600});
+  check_same_bits(source.with_recorded(GENERATE("chinese", "korean")).path());
+}
+
 TEST_CASE("convert and open treat a vocabulary far smaller than the model's alike") {
   const int size = GENERATE(2000, 50257, 50304);
   const TempDir source;
@@ -235,7 +254,8 @@ TEST_CASE("a conversion that fails or is cancelled leaves the old file and nothi
               }});
   CHECK_THAT(error_of(convert(source.path(), file)), ContainsSubstring("h.1.mlp.c_fc.weight"));
   write_model(source.path());
-  write_file(source.path() / "added_tokens.json", R"({"<npc>":300})");
+  write_file(source.path() / "vocab.json",
+             R"({"word":300,)" + read_file(source.path() / "vocab.json").substr(1));
   CHECK_THAT(error_of(convert(source.path(), file)), ContainsSubstring("has 301 tokens"));
 
   const bool unchanged = read_file(file) == before;

@@ -143,9 +143,9 @@ TEST_CASE("a converted file that another tool has saved again is refused as such
 
 TEST_CASE("a converted file of a newer format version is refused as such") {
   const std::string file =
-      replaced(version_1(), R"("1","precision":"int8")", R"("2","precision":"int4")");
+      replaced(version_1(), R"("1","precision":"int8")", R"("3","precision":"int4")");
   CHECK_THAT(refusal(file), StartsWith("bad_model: game.model is from a newer libgpt2") &&
-                                ContainsSubstring("format version is 2"));
+                                ContainsSubstring("format version is 3"));
   CHECK_THAT(error_of(Tokenizer::open(in_memory(file))), ContainsSubstring("newer libgpt2"));
 }
 

@@ -1,5 +1,4 @@
 #include "formats/files/files.hpp"
-#include "formats/vocabulary/bpe_table.hpp"
 #include "formats/vocabulary/tokenizer_files.hpp"
 #include "load/helpers.hpp"
 #include "support/engines.hpp"
@@ -61,18 +60,19 @@ TEST_CASE("an allocation that fails during a conversion leaves no leak and no dr
   CHECK(std::distance(fs::directory_iterator(out.path()), fs::directory_iterator()) == 1);
 }
 
-TEST_CASE("a spiece.model and a bpe.bin load within their memory bounds") {
+TEST_CASE("a spiece.model and a tokenizer.bin load within their memory bounds") {
   const ModelFolder folder;
   if (GENERATE(true, false)) {
-    write_file(folder.path() / "bpe.bin",
-               formats::write_bpe_table(*formats::load_codec(*open_folder(folder.path()))->bpe()));
+    write_file(folder.path() / "tokenizer.bin",
+               formats::write_tokenizer_table(
+                   formats::TokenizerFiles(*open_folder(folder.path())).read()));
   } else {
     use_sentencepiece(folder.path());
   }
   const auto files = open_folder(folder.path());
-  const std::uint64_t bound = formats::codec_memory_bound(*files);
+  const std::uint64_t bound = formats::TokenizerFiles(*files).memory_bound();
   const HeapWatch watch;
-  formats::load_codec(*files);
+  formats::TokenizerFiles(*files).read();
   CHECK(std::uint64_t(HeapWatch::peak_bytes()) <= bound);
 }
 

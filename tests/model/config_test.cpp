@@ -62,7 +62,7 @@ TEST_CASE("a config option that cannot be honoured is refused by name") {
   const Option option =
       GENERATE(Option{"activation_function", R"("swiglu")"}, Option{"add_cross_attention", "true"},
                Option{"is_causal", "false"}, Option{"pruned_heads", R"({"0":[1]})"},
-               Option{"quantization_config", R"({"bits":4})"}, Option{"eos_token_id", "[1,2]"},
+               Option{"quantization_config", R"({"bits":4})"},
                Option{"auto_map", R"({"AutoModelForCausalLM":"own.Model"})"}, Option{"n_head", "4"},
                Option{"n_head", "0"}, Option{"n_layer", "257"}, Option{"n_embd", R"("39")"},
                Option{"vocab_size", "1e30"}, Option{"layer_norm_epsilon", "-0.1"},

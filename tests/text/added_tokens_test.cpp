@@ -1,7 +1,5 @@
 #include <string>
 
-#include "formats/files/files.hpp"
-#include "formats/vocabulary/tokenizer_files.hpp"
 #include "support/test.hpp"
 #include "text/tokenizer_folder.hpp"
 
@@ -17,10 +15,6 @@ Tokenizer with_added_tokens(const std::string& entries) {
       .with_abc()
       .with("tokenizer_config.json", R"({"added_tokens_decoder":{)" + entries + "}}")
       .open();
-}
-
-std::optional<Token> end_of_text(const TokenizerFolder& folder) {
-  return formats::load_codec(*open_folder(folder.path()))->end_of_text();
 }
 
 TEST_CASE("added tokens from any of the three files match before BPE") {
@@ -104,10 +98,12 @@ TEST_CASE("a prefix space goes before each stretch of text that has none") {
 
 TEST_CASE("the end of a text is the eos_token where one is named") {
   TokenizerFolder folder;
-  CHECK(end_of_text(folder.with_abc()) == 7);
+  CHECK(end_tokens(folder.with_abc().open()) == Tokens{7});
   folder.with("added_tokens.json", R"({"</s>":8})");
-  CHECK(end_of_text(folder.with("special_tokens_map.json", R"({"eos_token":"</s>"})")) == 8);
-  CHECK_FALSE(end_of_text(folder.with("special_tokens_map.json", R"({"eos_token":"<none>"})")));
+  CHECK(end_tokens(folder.with("special_tokens_map.json", R"({"eos_token":"</s>"})").open()) ==
+        Tokens{8});
+  CHECK(end_tokens(folder.with("special_tokens_map.json", R"({"eos_token":"<new>"})").open()) ==
+        Tokens{9});
 }
 
 TEST_CASE("an added token that is in the vocabulary keeps its id there") {

@@ -92,7 +92,7 @@ TEST_CASE("GPT-2's tokenizer gives back bytes that are not UTF-8", "[real]") {
 }
 
 TEST_CASE("an emoji of three tokens streams as nothing twice and then whole", "[real]") {
-  const auto codec = formats::load_codec(*open_folder(real_model("gpt2")));
+  const auto codec = formats::TokenizerFiles(*open_folder(real_model("gpt2"))).read().codec;
   text::StreamDecoder decoder;
   std::vector<std::string> pieces;
   for (const Token token : {8582, 97, 245}) {
@@ -114,7 +114,7 @@ TEST_CASE("GPT-2's merges without their last line are refused") {
 
 TEST_CASE("GPT-2's tokenizer plans for less than 8 MiB", "[real]") {
   const auto folder = open_folder(real_model("gpt2"));
-  CHECK(formats::codec_memory_bound(*folder) < 8 << 20);
+  CHECK(formats::TokenizerFiles(*folder).memory_bound() < 8 << 20);
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "formats/vocabulary/tokenizer_config.hpp"
 #include "support/test.hpp"
 #include "text/codec.hpp"
-#include "text/limits.hpp"
 #include "text/tokenizer_folder.hpp"
 
 namespace gpt2::test {
@@ -89,26 +90,86 @@ TEST_CASE("a missing tokenizer file is named") {
              ContainsSubstring("no encoder.json"));
 }
 
-TEST_CASE("WordPiece is refused by name") {
-  CHECK_THAT(TokenizerFolder().with("vocab.txt", "[PAD]\n").refusal(),
-             ContainsSubstring("vocab.txt is a WordPiece"));
+TEST_CASE("a setting of tokenizer.json that cannot be honoured is refused by name") {
+  struct Change {
+    std::string_view original;
+    std::string replacement;
+    std::string named;
+  };
+  const std::string rules =
+      R"({"type":"Precompiled","precompiled_charsmap":")" + std::string(300'000, 'A') + "\"}";
+  for (const Change& change : std::vector<Change>{
+           {"null", R"({"type":"Sequence","normalizers":[{"type":"Novel"}]})",
+            "normalizer \"Novel\""},
+           {"null", rules, "normalizer \"Precompiled\""},
+           {"null", R"({"type":"NFC","strict":true})", "normalizer.strict"},
+           {"null", R"({"type":"Replace","pattern":{"Regex":"a+"},"content":""})",
+            "regular expression"},
+           {"ByteLevel", "Split", "pre-tokenizer \"Split\""},
+           {"pre_tokenizer", "unused", "ByteLevel"},
+           {R"("added_tokens":[])", R"("extra":1)", "\"extra\""},
+           {"[]", R"([{"id":8,"content":"x","greedy":true}])", "\"greedy\""},
+           {R"(processor":{"type":"ByteLevel)", R"(processor":{"type":"Novel)",
+            "post-processor \"Novel\""},
+           {R"(decoder":{"type":"ByteLevel)", R"(decoder":{"type":"CTC)", "decoder \"CTC\""},
+           {"BPE", "WordLevel", "\"WordLevel\""},
+           {abc_vocabulary, R"([["a",-1.5]])", "\"Unigram\""},
+           {R"(dropout":null)", R"(dropout":0.1)", "dropout"},
+           {R"(suffix":")", R"(suffix":"</w>)", "word_suffix"},
+           {"ignore_merges", "novel", "model.novel"}}) {
+    CHECK_THAT(
+        refusal_of("tokenizer.json", abc_tokenizer_json(change.original, change.replacement)),
+        ContainsSubstring(change.named));
+  }
 }
 
-TEST_CASE("a setting of tokenizer.json that cannot be honoured is refused by name") {
-  const auto refusal_with = [](std::string_view original, std::string_view replacement) {
-    return refusal_of("tokenizer.json", abc_tokenizer_json(original, replacement));
+TEST_CASE("a setting or a class beside the vocabulary that is not known is refused by name") {
+  const auto [settings, named] = GENERATE(
+      std::pair(R"({"tokenizer_class":"CpmTokenizer"})", "\"CpmTokenizer\""),
+      std::pair(R"({"auto_map":{"AutoTokenizer":["own.Tokenizer",null]}})", "\"auto_map\""),
+      std::pair(R"({"do_basic_tokenize":false})", "\"do_basic_tokenize\""),
+      std::pair(R"({"sp_model_kwargs":{"enable_sampling":true}})", "\"sp_model_kwargs\""));
+  CHECK_THAT(refusal_of("tokenizer_config.json", settings), ContainsSubstring(named));
+  CHECK_THAT(refusal_of("config.json", R"({"tokenizer_class":"OwnTokenizer"})"),
+             ContainsSubstring("\"OwnTokenizer\""));
+}
+
+TEST_CASE("the settings that ordinary folders have change nothing") {
+  TokenizerFolder folder;
+  folder.with_abc().with("tokenizer_config.json", R"({"model_max_length":1e30,"errors":"replace",
+    "name_or_path":"gpt2","special_tokens_map_file":null,"padding_side":"left","max_len":1024,
+    "clean_up_tokenization_spaces":true,"chat_template":"{{ x }}","do_lower_case":true,
+    "never_split":null,"do_basic_tokenize":true,"sp_model_kwargs":{},"extra_special_tokens":{},
+    "tokenizer_class":"GPT2TokenizerFast","eos_token":{"__type":"AddedToken","content":"<|endoftext|>"}})");
+  CHECK(encode(folder.open(), "abc<|endoftext|>") == Tokens{5, 7});
+}
+
+TEST_CASE("a tokenizer's file that is named is the one that is read") {
+  TokenizerFolder folder;
+  folder.with("tokenizer.json", abc_tokenizer_json(R"("a":0,"b":1)", R"("a":1,"b":0)"));
+  const auto named = [&](const char* file) {
+    return encode(open_tokenizer(folder.path() / file), "ba");
   };
-  CHECK_THAT(refusal_with("null", R"({"type":"Sequence","normalizers":[{"type":"NFKC"}]})"),
-             ContainsSubstring("normalizer \"NFKC\""));
-  CHECK_THAT(refusal_with("ByteLevel", "Metaspace"), ContainsSubstring("\"Metaspace\""));
-  CHECK_THAT(refusal_with("pre_tokenizer", "unused"), ContainsSubstring("ByteLevel"));
-  CHECK_THAT(refusal_with(R"(regex":true)", R"(regex":false)"), ContainsSubstring("use_regex"));
-  CHECK_THAT(refusal_with("BPE", "WordPiece"), ContainsSubstring("\"WordPiece\""));
-  CHECK_THAT(refusal_with(abc_vocabulary, R"([["a",-1.5]])"), ContainsSubstring("\"Unigram\""));
-  CHECK_THAT(refusal_with(R"(dropout":null)", R"(dropout":0.1)"), ContainsSubstring("dropout"));
-  CHECK_THAT(refusal_with(R"(suffix":")", R"(suffix":"</w>)"), ContainsSubstring("word_suffix"));
-  CHECK_THAT(refusal_with(R"(merges":false)", R"(merges":true)"),
-             ContainsSubstring("ignore_merges"));
+  folder.with_abc();
+  CHECK(encode(folder.open(), "ba") == Tokens{0, 1});
+  CHECK(named("vocab.json") == Tokens{1, 0});
+  CHECK(named("merges.txt") == Tokens{1, 0});
+
+  // These tokens belong to the folder's own tokenizer.
+  folder.with("added_tokens.json", R"({"ba":8})");
+  CHECK(named("added_tokens.json") == Tokens{8});
+  for (const char* file : {"aitextgen.tokenizer.json", "mine.json"}) {
+    folder.with(file, abc_tokenizer_json());
+    CHECK(named(file) == Tokens{1, 0});
+  }
+  folder.with("my-vocab.json", R"({"a":0,"b":1,"ba":2})").with("my-merges.txt", "b a\n");
+  CHECK(named("my-vocab.json") == Tokens{2});
+  folder.with("words.txt", "[UNK]\n[CLS]\n[SEP]\nba\n");
+  CHECK(named("words.txt") == Tokens{1, 3, 2});
+
+  const auto other = Tokenizer::open(folder.with("notes.txt", "mine").path() / "notes.txt");
+  REQUIRE_FALSE(other);
+  CHECK_THAT(other.error().message, ContainsSubstring("notes.txt is neither"));
 }
 
 TEST_CASE("a tokenizer file cut off at any byte is refused by name") {
@@ -186,19 +247,19 @@ TEST_CASE("a tokenizer file beyond a limit is refused with the limit") {
   CHECK_THAT(refusal_of("vocab.json", R"({"a":4000000000})"), ContainsSubstring("0 to 65535"));
   CHECK_THAT(refusal_of("merges.txt", std::string(40'000, 'a')), ContainsSubstring("line longer"));
 
-  std::string merges = R"("a b")";
+  std::string merges = "a b";
   std::string roles = R"({"additional_special_tokens":["a")";
   for (int count = 0; count < 5000; ++count) {
-    merges += R"(,"a b")";
+    merges += "\na b";
     roles += R"(,"a")";
   }
-  CHECK_THAT(refusal_of("tokenizer.json", abc_tokenizer_json(R"("a b")", merges)),
-             ContainsSubstring("more merges than the limit"));
+  CHECK(TokenizerFolder().with_abc().with("merges.txt", merges + "\nab c\nĠ a").open().size() == 8);
   CHECK_THAT(refusal_of("tokenizer_config.json", roles + "]}"),
              ContainsSubstring("more added tokens than the limit"));
 
   TokenizerFolder folder;
-  std::filesystem::resize_file(folder.with_abc().path() / "vocab.json", text::max_file_bytes + 1);
+  std::filesystem::resize_file(folder.with_abc().path() / "vocab.json",
+                               formats::max_tokenizer_file_bytes + 1);
   CHECK_THAT(folder.refusal(), ContainsSubstring("limit of 67108864"));
 }
 

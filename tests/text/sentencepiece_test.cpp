@@ -51,8 +51,11 @@ TEST_CASE("special and added tokens are matched before SentencePiece sees the te
   if (GENERATE(true, false)) {
     folder.with("added_tokens.json", R"({"<npc>":)" + id + "}");
   } else {
-    folder.with("tokenizer.json", R"({"added_tokens":[{"content":"<npc>","id":)" + id +
-                                      R"(}],"model":{"type":"Unigram","vocab":[["a",-1.0]]}})");
+    folder.with("tokenizer.json",
+                R"({"added_tokens":[{"content":"<npc>","id":)" + id +
+                    R"(}],"normalizer":{"type":"Precompiled","precompiled_charsmap":")" +
+                    std::string(300'000, 'A') +
+                    R"("},"model":{"type":"Unigram","vocab":[["a",-1.0]]}})");
   }
   const Tokenizer tokenizer = folder.open();
 

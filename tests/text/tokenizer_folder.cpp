@@ -1,5 +1,8 @@
 #include "text/tokenizer_folder.hpp"
 
+#include "formats/checkpoint.hpp"
+#include "formats/files/files.hpp"
+#include "formats/vocabulary/tokenizer_table.hpp"
 #include "support/test.hpp"
 
 namespace gpt2::test {
@@ -25,6 +28,16 @@ std::string decode(const Tokenizer& tokenizer, const Tokens& tokens) {
   return value_of(tokenizer.decode(tokens));
 }
 
+Tokens end_tokens(const Tokenizer& tokenizer) {
+  return {tokenizer.end_tokens().begin(), tokenizer.end_tokens().end()};
+}
+
+const nlohmann::json& recorded() {
+  static const auto record = nlohmann::json::parse(
+      read_file(std::filesystem::path(GPT2_SOURCE_DIR) / "tests/text/fixtures/transformers.json"));
+  return record;
+}
+
 void need_sentencepiece() {
   if (GPT2_HAS_SENTENCEPIECE == 0) skip("this build has no SentencePiece");
 }
@@ -36,6 +49,23 @@ TokenizerFolder& TokenizerFolder::with(std::string_view file, std::string_view b
 
 TokenizerFolder& TokenizerFolder::with_abc() {
   return with("vocab.json", abc_vocabulary).with("merges.txt", abc_merges);
+}
+
+TokenizerFolder& TokenizerFolder::with_recorded(const std::string& name) {
+  constexpr std::string_view mark = "<table ";
+  for (const auto& [file, content] : recorded().at("folders").at(name).at("files").items()) {
+    auto bytes = content.get<std::string>();
+    for (std::size_t at = 0; (at = bytes.find(mark)) != std::string::npos;) {
+      const auto& table = recorded().at("tables").at(std::stoul(bytes.substr(at + mark.size())));
+      bytes.replace(at, bytes.find('>', at) + 1 - at, table.get<std::string>());
+    }
+    if (file != "config.json") with(file, bytes);
+  }
+  return *this;
+}
+
+std::string TokenizerFolder::table() const {
+  return formats::write_tokenizer_table(formats::read_language(locate(path())));
 }
 
 std::string TokenizerFolder::refusal() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,11 @@ Tokenizer open_tokenizer(const std::filesystem::path& path);
 Tokens encode(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options = {});
 std::string decode(const Tokenizer& tokenizer, const Tokens& tokens);
 
+Tokens end_tokens(const Tokenizer& tokenizer);
+
+/// What make_tokenizer_fixtures.py recorded.
+const nlohmann::json& recorded();
+
 /// Skips the test in a build without the library.
 void need_sentencepiece();
 
@@ -27,9 +33,14 @@ class TokenizerFolder {
 
   /// vocab.json and merges.txt of: a 0, b 1, c 2, space 3, ab 4, abc 5, " a" 6, end of text 7.
   TokenizerFolder& with_abc();
+  /// The tokenizer's files of one of the recorded folders.
+  TokenizerFolder& with_recorded(const std::string& name);
 
   const std::filesystem::path& path() const { return folder_.path(); }
   Tokenizer open() const { return open_tokenizer(path()); }
+
+  /// Its tokenizer as a tokenizer.bin.
+  std::string table() const;
 
   /// The message of the `bad_model` error that opening must give.
   std::string refusal() const;

@@ -37,6 +37,7 @@ class HostFile final : public Source {
 
   const std::string& name() const override { return file_.name; }
   std::uint64_t size() const override { return file_.read ? file_.size : file_.bytes.size(); }
+  bool prefers_order() const override { return static_cast<bool>(file_.read); }
 
   void read(std::uint64_t offset, std::span<std::byte> into) const override {
     if (into.empty()) return;

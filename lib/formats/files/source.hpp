@@ -20,6 +20,8 @@ class Source {
   virtual std::uint64_t size() const = 0;
   /// Fills `into`, or fails as `bad_model`.
   virtual void read(std::uint64_t offset, std::span<std::byte> into) const = 0;
+  /// Whether going back may be costly, as in a compressed archive.
+  virtual bool prefers_order() const { return false; }
 };
 
 /// Named sources that belong together: a model's files.

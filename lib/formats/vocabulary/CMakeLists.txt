@@ -1,10 +1,13 @@
 target_sources(gpt2 PRIVATE
-  added_token_files.cpp
-  bpe_table.cpp
   characters.cpp
   language.cpp
+  named_file.cpp
   piece_census.cpp
   piece_rules.cpp
+  pipeline.cpp
+  start_and_end.cpp
+  tokenizer_config.cpp
   tokenizer_files.cpp
   tokenizer_json.cpp
+  tokenizer_table.cpp
   vocabulary_files.cpp)

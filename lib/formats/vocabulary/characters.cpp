@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "base/failure.hpp"
 #include "formats/encodings/pickle.hpp"
 #include "formats/files/impostor.hpp"
-#include "text/limits.hpp"
 #include "text/utf8.hpp"
 
 namespace gpt2::formats {
@@ -77,10 +78,6 @@ class Characters final : public text::Codec {
   }
 
   int size() const noexcept override { return static_cast<int>(texts_.size()); }
-  bool is_characters() const noexcept override { return true; }
-  std::optional<Token> end_of_text() const noexcept override { return std::nullopt; }
-  /// As in nanoGPT's own sampler.
-  std::optional<Token> start_of_text() const noexcept override { return token_of(U'\n'); }
 
  private:
   std::optional<Token> token_of(char32_t code) const noexcept {

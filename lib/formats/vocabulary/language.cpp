@@ -1,5 +1,7 @@
 // The part of a checkpoint that is about text: its vocabulary, and the tokens that start and end.
+#include <algorithm>
 #include <filesystem>
+#include <optional>
 
 #include "base/failure.hpp"
 #include "base/units.hpp"
@@ -7,6 +9,8 @@
 #include "formats/companions.hpp"
 #include "formats/files/disk.hpp"
 #include "formats/files/files.hpp"
+#include "formats/vocabulary/named_file.hpp"
+#include "formats/vocabulary/start_and_end.hpp"
 #include "formats/vocabulary/tokenizer_files.hpp"
 
 namespace gpt2::formats {
@@ -26,11 +30,25 @@ bool same_place(const Folder& a, const Folder& b) {
   return std::filesystem::equivalent(path_of(a.name()), path_of(b.name()), ignored);
 }
 
-text::Language language_of(std::unique_ptr<text::Codec> codec, std::optional<Token> start,
-                           std::optional<Token> end) {
-  text::Language language{.codec = std::move(codec), .start_token = start};
-  if (end) language.end_tokens.push_back(*end);
-  return language;
+/// The tokens with a text that lie beyond an embedding of so many rows.
+struct Excess {
+  int tokens = 0;
+  int added_tokens = 0;
+  Token first = 0;
+};
+
+Excess excess_of(const text::Codec& codec, int rows) {
+  Excess excess;
+  for (Token token = codec.size() - 1; token >= rows; --token) {
+    if (codec.bytes(token).empty()) continue;
+    ++excess.tokens;
+    excess.first = token;
+  }
+  if (codec.lexicon() == nullptr) return excess;
+  codec.lexicon()->added.list([&](std::string_view /*text*/, const auto& token) {
+    excess.added_tokens += int{token.id >= rows};
+  });
+  return excess;
 }
 
 }  // namespace
@@ -42,45 +60,55 @@ void Checkpoint::choose_vocabulary(const Options& options,
   foreign_vocabulary = named && !same_place(*vocabulary_folder, *folder);
 }
 
-std::uint64_t Checkpoint::language_memory_bound() const {
-  return codec_memory_bound(*vocabulary_folder);
+const TokenizerFiles& Checkpoint::tokenizer_files() const {
+  if (!tokenizer_files_) tokenizer_files_ = std::make_shared<TokenizerFiles>(*vocabulary_folder);
+  return *tokenizer_files_;
 }
 
-text::Language Checkpoint::read_language(const Folder& from) const {
-  std::unique_ptr<text::Codec> codec = load_codec(from);
-  tokens_in_use_ = codec->size();
-  const int size = config.shape.vocabulary;
+std::uint64_t Checkpoint::language_memory_bound() const {
+  // The configs are walked before the tokenizer's tables are made.
+  constexpr std::uint64_t configs_bytes = json::walk_bytes + (64 << 10);
+  return std::max(tokenizer_files().memory_bound(), configs_bytes);
+}
+
+text::Language Checkpoint::read_language() const {
+  const int rows = config.shape.vocabulary;
+  text::Language language = settle_language(tokenizer_files(), *folder, rows);
+  const text::Codec& codec = *language.codec;
+  tokens_in_use_ = codec.size();
   const auto mismatch = [&](std::string_view otherwise) {
     fail(ErrorCode::bad_model,
          "the vocabulary in {} has {} tokens, but {} sets vocab_size to {}; take both from the "
          "same model{}",
-         from.name(), codec->size(), config.name, size, otherwise);
+         vocabulary_folder->name(), codec.size(), config.name, rows, otherwise);
   };
-  if (codec->size() > size) mismatch("");
-  if (codec->is_characters() && !fits_characters(size, codec->size())) mismatch("");
-  if (foreign_vocabulary && is_gpt2_vocabulary(size) && 10 * codec->size() < size) {
+  // People often add a token, such as one for padding, and leave the embedding as it is.
+  const Excess excess = excess_of(codec, rows);
+  if (excess.tokens > excess.added_tokens) mismatch("");
+  if (codec.lexicon() == nullptr && !fits_characters(rows, codec.size())) mismatch("");
+  if (foreign_vocabulary && is_gpt2_vocabulary(rows) && 10 * codec.size() < rows) {
     mismatch(", or if they are, put the vocabulary beside the weights");
   }
-  // A model with a vocabulary of its own often keeps GPT-2's 50256 in its config.
-  const auto known = [&](std::optional<std::int64_t> token, std::optional<Token> otherwise) {
-    const bool valid = token && *token >= 0 && *token < codec->size();
-    return valid ? std::optional(static_cast<Token>(*token)) : otherwise;
-  };
-  const auto start = known(config.first_token, codec->start_of_text());
-  const auto end = known(config.last_token, codec->end_of_text());
-  return language_of(std::move(codec), start, end);
-}
 
-void Checkpoint::log_language(const text::Language& language, const Log& log) const {
-  const text::Codec& codec = *language.codec;
-  if (codec.size() + usual_padding < config.shape.vocabulary) {
-    log(LogLevel::warning,
-        "the vocabulary in {} has {} tokens, and the model {}; check that they belong together",
-        vocabulary_folder->name(), codec.size(), config.shape.vocabulary);
+  if (excess.tokens > 0) {
+    language.notes.push_back(
+        {LogLevel::info,
+         fmt::format("the model's embedding has no row for the tokenizer's {} ({}){}; a text that "
+                     "holds such a token is refused",
+                     json::describe(codec.bytes(excess.first)), excess.first,
+                     excess.tokens > 1 ? fmt::format(" and {} more", excess.tokens - 1) : "")});
   }
+  if (codec.size() + usual_padding < rows) {
+    language.notes.push_back(
+        {LogLevel::warning, fmt::format("the vocabulary in {} has {} tokens, and the model {}; "
+                                        "check that they belong together",
+                                        vocabulary_folder->name(), codec.size(), rows)});
+  }
+  return language;
 }
 
 std::shared_ptr<const Folder> find_vocabulary(const Location& location) {
+  if (auto named = with_named_tokenizer(location)) return named;
   const bool beside = has_vocabulary(*location.folder);
   try {
     if (auto converted = ConvertedFile::open(location)) return converted;
@@ -105,10 +133,22 @@ std::shared_ptr<const Folder> find_vocabulary(const Location& location) {
 }
 
 text::Language read_language(const Location& location) {
-  auto codec = load_codec(*find_vocabulary(location));
-  const auto start = codec->start_of_text();
-  const auto end = codec->end_of_text();
-  return language_of(std::move(codec), start, end);
+  const std::shared_ptr<const Folder> vocabulary = find_vocabulary(location);
+  const TokenizerFiles files(*vocabulary);
+  if (dynamic_cast<const ConvertedFile*>(vocabulary.get()) != nullptr) {
+    return settle_language(files, *vocabulary, std::nullopt);
+  }
+  std::shared_ptr<const Folder> model = location.folder;
+  std::optional<int> rows;
+  try {
+    if (const auto adapter = open_adapter(location)) {
+      rows = model::max_count;  // An adapter may have a larger embedding than its base.
+      model = overlay(model, find_base(adapter->config, model, {}).folder);
+    }
+  } catch (const Failure&) {
+    // An adapter's own vocabulary serves even while its base is missing.
+  }
+  return settle_language(files, *model, rows);
 }
 
 }  // namespace gpt2::formats

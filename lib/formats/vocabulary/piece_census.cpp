@@ -8,7 +8,6 @@
 #include "formats/files/impostor.hpp"
 #include "formats/vocabulary/piece_rules.hpp"
 #include "text/codec.hpp"
-#include "text/limits.hpp"
 
 namespace gpt2::formats {
 namespace {

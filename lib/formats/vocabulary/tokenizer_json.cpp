@@ -1,10 +1,13 @@
 #include "formats/vocabulary/tokenizer_json.hpp"
 
+#include <algorithm>
+#include <array>
 #include <string>
+#include <utility>
 
 #include "base/failure.hpp"
 #include "formats/encodings/json.hpp"
-#include "formats/vocabulary/added_token_files.hpp"
+#include "formats/vocabulary/tokenizer_config.hpp"
 #include "formats/vocabulary/vocabulary_files.hpp"
 
 namespace gpt2::formats {
@@ -12,117 +15,136 @@ namespace {
 
 using namespace std::string_view_literals;
 
-bool is(const json::Value& value, std::string_view text) { return value == json::Value(text); }
-
-bool is_off(const json::Value& value) {
-  return value == json::Value(nullptr) || value == json::Value(false) ||
-         value == json::Value(std::int64_t{0}) || value == json::Value(0.0) || is(value, "");
+/// Where `pattern` first starts at or after `from`, or else the file's size.
+std::uint64_t search_file(const Source& file, std::string_view pattern, std::uint64_t from) {
+  constexpr std::size_t step_bytes = 32 << 10;
+  std::string chunk;
+  for (; from < file.size(); from += step_bytes) {
+    chunk.resize(std::min<std::uint64_t>(step_bytes + pattern.size(), file.size() - from));
+    file.read(from, std::as_writable_bytes(std::span(chunk)));
+    if (const std::size_t at = chunk.find(pattern); at != std::string::npos) return from + at;
+  }
+  return file.size();
 }
+
+class WithoutCharsmap final : public Source {
+ public:
+  explicit WithoutCharsmap(std::unique_ptr<Source> file) : file_(std::move(file)) {
+    constexpr std::string_view key = R"("precompiled_charsmap":)";
+    start_ = search_file(*file_, "\"", search_file(*file_, key, 0) + key.size()) + 1;
+    const std::uint64_t end = search_file(*file_, "\"", start_);
+    if (end > start_ + text::max_token_bytes) hidden_bytes_ = end - start_;
+  }
+
+  const std::string& name() const override { return file_->name(); }
+  std::uint64_t size() const override { return file_->size() - hidden_bytes_; }
+  void read(std::uint64_t offset, std::span<std::byte> into) const override {
+    const auto before = static_cast<std::size_t>(
+        std::min<std::uint64_t>(into.size(), start_ - std::min(start_, offset)));
+    file_->read(offset, into.first(before));
+    file_->read(offset + before + hidden_bytes_, into.subspan(before));
+  }
+
+ private:
+  std::unique_ptr<Source> file_;
+  std::uint64_t start_;
+  std::uint64_t hidden_bytes_ = 0;
+};
 
 bool is_in_model(json::Path path, std::string_view part) {
   return path.size() > 2 && path[1].key == part && path[0].key == "model"sv;
 }
 
-class Reader {
+bool is_in_added_token(json::Path path) {
+  return path.size() == 3 && path[0].key == "added_tokens"sv;
+}
+
+/// A merge is "left right", or ["left", "right"].
+class JsonMergeReader {
  public:
-  Reader(const Source& file, text::Bpe& bpe)
-      : file_(file), bpe_(bpe), added_(file, bpe.added), merges_(file, file, bpe) {}
+  JsonMergeReader(const Source& file, text::Lexicon& lexicon) : merges_(file, file, lexicon) {}
 
-  void read() {
-    bool has_vocabulary = false;
-    bool merges_come_first = false;
-    json::walk(file_, [&](json::Path path, const json::Value& value) {
-      if (is_in_model(path, "vocab")) {
-        has_vocabulary = true;
-        read_token(path, value);
-      } else if (is_in_model(path, "merges")) {
-        merges_come_first = merges_come_first || !has_vocabulary;
-        if (!merges_come_first) read_merge(path, value);
-      } else if (path.size() > 1) {
-        read_setting(path, value);
-      }
-    });
-    added_.finish();
-
-    if (!has_vocabulary) {
-      fail(ErrorCode::bad_model, "{} holds no vocabulary; download or copy it again", file_.name());
-    }
-    if (byte_level_steps_ != 1) refuse("pre-tokenizer", "that is not one ByteLevel step");
-    // Tools that sort keys leave them so.
-    if (merges_come_first) {
-      json::walk(file_, [&](json::Path path, const json::Value& value) {
-        if (is_in_model(path, "merges")) read_merge(path, value);
-      });
-    }
-    if (awaits_right_) merges_.refuse_shape();
-  }
-
- private:
-  void read_token(json::Path path, const json::Value& value) {
-    // Older files do not state their type, and only Unigram keeps a list of pairs.
-    if (path.size() != 3) refuse("model type", "\"Unigram\"");
-    add_token(path[2].key, value, file_, bpe_);
-  }
-
-  /// A merge is "left right", or ["left", "right"].
-  void read_merge(json::Path path, const json::Value& value) {
-    const auto* text = std::get_if<std::string_view>(&value);
+  void read(json::Path path, const json::Value& value) {
+    const auto* part = std::get_if<std::string_view>(&value);
     const std::size_t side = path.size() == 4 ? path[3].index : 0;
-    if (text == nullptr || path.size() > 4 || side != (awaits_right_ ? 1 : 0)) {
+    if (part == nullptr || path.size() > 4 || side != (awaits_right_ ? 1 : 0))
       merges_.refuse_shape();
-    }
-    if (path.size() == 3) return merges_.add(*text);
+    if (path.size() == 3) return merges_.add(*part);
     if (awaits_right_) {
-      merges_.add(left_, *text);
+      merges_.add(left_, *part);
     } else {
-      left_ = *text;
+      left_ = *part;
     }
     awaits_right_ = !awaits_right_;
   }
 
-  // The decoder and the post-processor have an `add_prefix_space` too, which changes no id.
-  void read_setting(json::Path path, const json::Value& value) {
-    const std::string_view section = path[0].key;
-    const std::string_view name = path.back().key;
-    // A sequence is judged by its steps.
-    const bool is_step = name == "type" && !is(value, "Sequence");
-    if (section == "added_tokens" && path.size() == 3) {
-      added_.read(path, value, {.origin = text::AddedTokens::Origin::tokenizer_json});
-    } else if (section == "normalizer" && is_step) {
-      refuse("normalizer", json::describe(value));
-    } else if (section == "pre_tokenizer") {
-      if (is_step && !is(value, "ByteLevel")) refuse("pre-tokenizer", json::describe(value));
-      if (is_step) ++byte_level_steps_;
-      if (name == "use_regex" && is_off(value)) refuse("pre-tokenizer", "without \"use_regex\"");
-      if (name == "add_prefix_space") bpe_.add_prefix_space = flag_of(path, value, file_);
-    } else if (section == "model") {
-      if (name == "type" && !is(value, "BPE")) refuse("model type", json::describe(value));
-      if (name == "unk_token") bpe_.unknown = token_text_of(path, value, file_);
-      for (const std::string_view option :
-           {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback",
-            "ignore_merges"}) {
-        if (name == option && !is_off(value)) refuse("BPE option", json::describe(option));
-      }
-    }
+  void finish() const {
+    if (awaits_right_) merges_.refuse_shape();
   }
 
-  [[noreturn]] void refuse(std::string_view part, std::string_view which) const {
-    fail(ErrorCode::bad_model,
-         "{} asks for a {} {}, which is not supported; use a model with GPT-2's byte-level BPE",
-         file_.name(), part, which);
-  }
-
-  const Source& file_;
-  text::Bpe& bpe_;
-  TokenObjectReader added_;
+ private:
   MergeReader merges_;
-  int byte_level_steps_ = 0;
   std::string left_;
   bool awaits_right_ = false;
 };
 
 }  // namespace
 
-void read_tokenizer_json(const Source& file, text::Bpe& bpe) { Reader(file, bpe).read(); }
+TokenizerJson::TokenizerJson(std::unique_ptr<Source> file, bool has_pieces)
+    : file_(without_charsmap(std::move(file))) {
+  JsonSettings settings(file_->name());
+  bool is_unigram = false;
+  json::walk(*file_, [&](json::Path path, const json::Value& value) {
+    if (is_in_model(path, "vocab")) {
+      ++needs.vocabulary.spellings;
+      needs.vocabulary.text_bytes += path[2].key.size() + 1;
+      is_unigram = path.size() > 3;  // Only Unigram keeps a list of pairs.
+    } else if (is_in_model(path, "merges")) {
+      if (path.size() == 3 || path[3].index == 0) ++needs.merges;
+      // Tools that sort keys leave them so.
+      merges_come_first_ = merges_come_first_ || needs.vocabulary.spellings == 0;
+    } else if (is_in_added_token(path)) {
+      const auto* content = std::get_if<std::string_view>(&value);
+      if (path[2].key != "content" || content == nullptr) return;
+      ++needs.added.mentions;
+      needs.added.text_bytes += content->size();
+    } else if (!path.empty() && (path.back().key != "dropout" || value != json::Value(0.0))) {
+      settings.add(path, value);
+    }
+  });
+  if (is_unigram) settings.add(std::array{json::Step{"model"}, json::Step{"type"}}, "Unigram"sv);
+  if (needs.vocabulary.spellings == 0 && !has_pieces) {
+    fail(ErrorCode::bad_model, "{} holds no vocabulary; download or copy it again", file_->name());
+  }
+  pipeline = read_pipeline(settings, has_pieces);
+  if (pipeline.recipe.model == text::Recipe::Model::sentencepiece)
+    needs = {.vocabulary = {}, .added = needs.added};
+}
+
+void TokenizerJson::fill(text::Lexicon& lexicon) const {
+  const bool has_tables = lexicon.recipe.model != text::Recipe::Model::sentencepiece;
+  TokenObjectReader added(*file_, lexicon.added);
+  JsonMergeReader merges(*file_, lexicon);
+  json::walk(*file_, [&](json::Path path, const json::Value& value) {
+    if (is_in_added_token(path)) {
+      added.read(path, value, {.origin = text::AddedTokens::Origin::tokenizer_json});
+    } else if (has_tables && is_in_model(path, "vocab")) {
+      add_token(path[2].key, value, *file_, lexicon);
+    } else if (has_tables && !merges_come_first_ && is_in_model(path, "merges")) {
+      merges.read(path, value);
+    }
+  });
+  added.finish();
+  if (has_tables && merges_come_first_) {
+    json::walk(*file_, [&](json::Path path, const json::Value& value) {
+      if (is_in_model(path, "merges")) merges.read(path, value);
+    });
+  }
+  merges.finish();
+}
+
+std::unique_ptr<Source> without_charsmap(std::unique_ptr<Source> file) {
+  return std::make_unique<WithoutCharsmap>(std::move(file));
+}
 
 }  // namespace gpt2::formats

@@ -20,6 +20,10 @@ namespace {
 constexpr std::string_view weights_name = "model.safetensors";
 constexpr std::uint64_t length_bytes = 8;
 constexpr std::size_t buffer_bytes = 64 << 10;
+/// More than any reader looks at to tell a format.
+constexpr std::uint64_t look_ahead_bytes = 1 << 10;
+/// A header, a spiece.model and a table at their limits.
+constexpr std::uint64_t max_front_bytes = 160 << 20;
 
 class Slice final : public Source {
  public:
@@ -55,6 +59,37 @@ bool has_signature(const Source& source) {
 
 }  // namespace
 
+/// Keeps the start of the file, which is parsed more than once and out of order, so that the file
+/// itself is still read once.
+class ConvertedFile::Front final : public Source {
+ public:
+  explicit Front(std::unique_ptr<Source> file) : file_(std::move(file)) {}
+
+  const std::string& name() const override { return file_->name(); }
+  std::uint64_t size() const override { return file_->size(); }
+  bool prefers_order() const override { return file_->prefers_order(); }
+  void read(std::uint64_t offset, std::span<std::byte> into) const override {
+    const std::size_t start = std::min<std::uint64_t>(offset, kept_.size());
+    const std::size_t count = std::min(into.size(), kept_.size() - start);
+    std::copy_n(kept_.begin() + static_cast<std::ptrdiff_t>(start), count, into.begin());
+    file_->read(offset + count, into.subspan(count));
+  }
+
+  void keep_up_to(std::uint64_t end) {
+    const std::size_t start = kept_.size();
+    end = std::min(end, size());
+    if (end <= start) return;
+    kept_.reserve(end);
+    kept_.resize(end);
+    file_->read(start, std::span(kept_).subspan(start));
+  }
+  std::uint64_t kept_bytes() const { return kept_.size(); }
+
+ private:
+  std::unique_ptr<Source> file_;
+  std::vector<std::byte> kept_;
+};
+
 class ConvertedFile::Whole final : public Source {
  public:
   explicit Whole(const ConvertedFile& owner) : owner_(owner) {}
@@ -62,7 +97,7 @@ class ConvertedFile::Whole final : public Source {
   const std::string& name() const override { return owner_.name(); }
   std::uint64_t size() const override { return owner_.file_->size(); }
   void read(std::uint64_t offset, std::span<std::byte> into) const override {
-    owner_.read_and_tally(offset, into);
+    owner_.read_weights(offset, into);
   }
 
  private:
@@ -90,42 +125,72 @@ bool is_converted(const Source& source) {
 
 std::shared_ptr<const ConvertedFile> ConvertedFile::open(const Location& location) {
   auto file = location.folder->find(location.file.empty() ? weights_name : location.file);
-  if (!file || !is_converted(*file)) return nullptr;
-  return std::make_shared<ConvertedFile>(location.folder, std::move(file));
+  if (!file) return nullptr;
+  auto front = std::make_unique<Front>(std::move(file));
+  front->keep_up_to(look_ahead_bytes);
+  if (!is_converted(*front)) return nullptr;
+  return std::make_shared<ConvertedFile>(location.folder, std::move(front));
 }
 
-ConvertedFile::ConvertedFile(std::shared_ptr<const Folder> home, std::unique_ptr<Source> file)
+ConvertedFile::ConvertedFile(std::shared_ptr<const Folder> home, std::unique_ptr<Front> file)
     : home_(std::move(home)), file_(std::move(file)) {
   // The version comes first: a newer file may differ in all the rest.
   read_metadata();
   tensors_ = read_safetensors(*file_);
   read_checksums();
   tallies_ = std::vector<Tally>(tensors_.size());
+  if (version_ == 1) return;
+  for (const Tensor& tensor : tensors_) {
+    if (tensor.name.starts_with(converted::file_prefix))
+      read_up_to_ = tensor.offset + tensor.bytes();
+  }
+  if (read_up_to_ > max_front_bytes) damaged("its config and tokenizer do not come first");
+  file_->keep_up_to(read_up_to_);
+}
+
+ConvertedFile::~ConvertedFile() = default;
+
+const std::string& ConvertedFile::name() const { return file_->name(); }
+
+bool ConvertedFile::reads_in_order() const { return version_ > 1 && file_->prefers_order(); }
+
+void ConvertedFile::adapt(StateDict& state_dict) const {
+  state_dict.quantized = precision_ == Precision::int8;
+  state_dict.int8_in_blocks = version_ > 1;
+  for (Tensor& tensor : state_dict.tensors) {
+    // This class has used the checksums and the files.
+    tensor.used = tensor.key.empty();
+    // GPT-2's layers have a row for each input, and the file has one for each output.
+    if (version_ > 1 && tensor.key.starts_with("h.") && tensor.shape.size() == 2) {
+      std::swap(tensor.shape[0], tensor.shape[1]);
+      tensor.strides = {1, tensor.shape[0]};
+    }
+  }
 }
 
 void ConvertedFile::read_metadata() {
   const std::uint64_t header_bytes = Cursor(*file_).number(length_bytes);
   require_bytes(*file_, length_bytes, header_bytes);
-  int format_version = 0;
+  file_->keep_up_to(length_bytes + std::min(header_bytes, max_header_bytes));
   std::optional<Precision> precision;
   json::walk(*file_, length_bytes, header_bytes, [&](json::Path path, const json::Value& value) {
     const auto* text = std::get_if<std::string_view>(&value);
     if (path.size() != 2 || path[0].key != "__metadata__" || text == nullptr) return;
     if (path[1].key == "format_version") {
-      std::from_chars(text->data(), text->data() + text->size(), format_version);
+      std::from_chars(text->data(), text->data() + text->size(), version_);
     }
     for (const Precision known : {Precision::int8, Precision::f16, Precision::f32}) {
       if (path[1].key == "precision" && *text == name_of(known)) precision = known;
     }
   });
-  if (format_version > converted::version) {
+  if (version_ > converted::version) {
     fail(ErrorCode::bad_model,
          "{} is from a newer libgpt2: its format version is {}, and libgpt2 {} reads up to {}; "
          "update libgpt2, or convert the model again with this one",
-         name(), format_version, version, converted::version);
+         name(), version_, version, converted::version);
   }
   if (!has_signature(*file_)) fail_rewritten(*file_);
-  if (format_version < 1 || !precision) damaged("it names no version or no precision");
+  if (version_ < 1 || !precision) damaged("it names no version or no precision");
   precision_ = *precision;
 }
 
@@ -136,6 +201,7 @@ void ConvertedFile::read_checksums() {
   if (table == tensors_.end() || table->type != Type::u32) damaged("it has no checksums");
   if (table != tensors_.begin() || table->shape != one_for_each) fail_rewritten(*file_);
   checksums_.resize(tensors_.size());
+  file_->keep_up_to(tensors_[0].offset + tensors_[0].bytes());
   file_->read(tensors_[0].offset, std::as_writable_bytes(std::span(checksums_)));
   if (crc_of(0, tensors_[0].offset) != checksums_[0]) {
     fail(ErrorCode::bad_model,
@@ -167,9 +233,30 @@ std::unique_ptr<Source> ConvertedFile::find(std::string_view file) const {
 void ConvertedFile::require(Precision precision) const {
   if (runs_at(precision)) return;
   fail(ErrorCode::invalid_input,
-       "{0} holds its weights at {1}, and cannot run at {2}; use precision {1}, or convert the "
+       "{0} holds its weights at {1}, and cannot run at {2}; use `precision = {1}`, or convert the "
        "original model at {2}",
        name(), name_of(precision_), name_of(precision));
+}
+
+void ConvertedFile::read_weights(std::uint64_t offset, std::span<std::byte> into) const {
+  if (into.empty()) return;
+  if (reads_in_order()) {
+    catch_up(offset);
+    read_up_to_ = std::max(read_up_to_, offset + into.size());
+  }
+  read_and_tally(offset, into);
+}
+
+/// Reads what a load passes over, such as the positions beyond its context, for the checksums.
+void ConvertedFile::catch_up(std::uint64_t offset) const {
+  std::vector<std::byte> buffer;
+  for (; read_up_to_ < std::min(offset, file_->size()); read_up_to_ += buffer.size()) {
+    const auto next = std::ranges::upper_bound(tensors_, read_up_to_, {}, &Tensor::offset);
+    const std::uint64_t end =
+        std::min(offset, next != tensors_.end() ? next->offset : file_->size());
+    buffer.resize(std::min<std::uint64_t>(buffer_bytes, end - read_up_to_));
+    read_and_tally(read_up_to_, buffer);
+  }
 }
 
 void ConvertedFile::read_and_tally(std::uint64_t offset, std::span<std::byte> into) const {
@@ -213,7 +300,7 @@ std::uint32_t ConvertedFile::crc_of(std::uint64_t offset, std::uint64_t size) co
 std::uint64_t ConvertedFile::memory_bytes() const {
   // With its name and shape, its checksum and its tally, in vectors that have grown.
   constexpr std::uint64_t tensor_bytes = 3 * sizeof(Tensor) + 256;
-  return buffer_bytes + tensors_.size() * tensor_bytes;
+  return buffer_bytes + file_->kept_bytes() + tensors_.size() * tensor_bytes;
 }
 
 void ConvertedFile::damaged(std::string_view fault) const { fail_damaged(*file_, fault); }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "formats/files/source.hpp"
-#include "formats/weights/tensor.hpp"
+#include "formats/weights/state_dict.hpp"
 #include "gpt2/options.hpp"
 
 namespace gpt2::formats {
@@ -20,12 +20,19 @@ class ConvertedFile final : public Folder {
   /// Null unless the location is such a file, or a folder whose model.safetensors is.
   static std::shared_ptr<const ConvertedFile> open(const Location& location);
 
+  class Front;
   /// Reads the header, and checks it against its checksum. `file` is in `home`.
-  ConvertedFile(std::shared_ptr<const Folder> home, std::unique_ptr<Source> file);
+  ConvertedFile(std::shared_ptr<const Folder> home, std::unique_ptr<Front> file);
+  ~ConvertedFile() override;
 
-  const std::string& name() const override { return file_->name(); }
+  const std::string& name() const override;
   /// A file that it holds is checked before it is returned.
   std::unique_ptr<Source> find(std::string_view file) const override;
+
+  /// Tells its own state dict how the tensors are laid out.
+  void adapt(StateDict& state_dict) const;
+  /// Whether its source prefers to be read in order, and its version allows that.
+  bool reads_in_order() const;
 
   Precision precision() const { return precision_; }
   /// Whether it gives the bits that its source gives at that precision.
@@ -52,17 +59,21 @@ class ConvertedFile final : public Folder {
 
   void read_metadata();
   void read_checksums();
+  void read_weights(std::uint64_t offset, std::span<std::byte> into) const;
+  void catch_up(std::uint64_t offset) const;
   void read_and_tally(std::uint64_t offset, std::span<std::byte> into) const;
   void verify(std::size_t tensor) const;
   std::uint32_t crc_of(std::uint64_t offset, std::uint64_t size) const;
   [[noreturn]] void damaged(std::string_view fault) const;
 
   std::shared_ptr<const Folder> home_;
-  std::unique_ptr<Source> file_;
+  std::unique_ptr<Front> file_;
+  int version_ = 0;
   Precision precision_ = Precision::f32;
   std::vector<Tensor> tensors_;  ///< In the file's order, without gaps.
   std::vector<std::uint32_t> checksums_;
   mutable std::vector<Tally> tallies_;
+  mutable std::uint64_t read_up_to_ = 0;  ///< Kept only while it reads in order.
 };
 
 }  // namespace gpt2::formats

@@ -144,7 +144,7 @@ class Matcher {
   /// With `as_stored`, the weight is the tensor's transpose.
   model::Weight matrix_values(const Tensor& tensor, std::optional<LowRank> change, bool as_stored) {
     model::Weight weight{float_source(tensor, as_stored), int(tensor.shape[as_stored ? 1 : 0]),
-                         int(tensor.shape[as_stored ? 0 : 1])};
+                         int(tensor.shape[as_stored ? 0 : 1]), tensor.offset};
     if (change) {
       weight.source = adapter_->merger.merged(weight, as_stored ? change->transposed() : *change);
     }
@@ -159,7 +159,8 @@ class Matcher {
   }
 
   model::Weight vector(const std::string& key, int size) {
-    return {float_source(floats(key, {size}), false), 1, size};
+    const Tensor& tensor = floats(key, {size});
+    return {float_source(tensor, false), 1, size, tensor.offset};
   }
 
   model::Norm norm(const std::string& module) {
@@ -284,14 +285,19 @@ class Matcher {
       return tensor;
     };
     const int groups = divide_up(inputs, format::group_inputs);
-    Int8Tensors parts{.inputs = inputs,
-                      .values = part("", Type::i8, {outputs, groups, format::group_inputs}),
-                      .scales = part(format::scales_suffix, Type::f16, {outputs, groups})};
+    Int8Tensors parts{.inputs = inputs, .outputs = outputs};
+    if (base_.int8_in_blocks) {
+      parts.values = part("", Type::u8, {outputs * format::int8_row_bytes(groups, is_head)});
+    } else {
+      parts.values = part("", Type::i8, {outputs, groups, format::group_inputs});
+      parts.scales = part(format::scales_suffix, Type::f16, {outputs, groups});
+      if (is_head)
+        parts.exact = part(format::exact_suffix, Type::f16, {outputs, format::exact_inputs});
+    }
     if (is_head) {
-      parts.exact = part(format::exact_suffix, Type::f16, {outputs, format::exact_inputs});
       parts.exact_inputs = part(format::exact_inputs_suffix, Type::i32, {format::exact_inputs});
     }
-    return {{nullptr, outputs, inputs}, true, int8_source(parts)};
+    return {{nullptr, outputs, inputs, parts.values->offset}, true, int8_source(parts)};
   }
 
   [[noreturn]] void mismatch(const std::string& fault) const {

@@ -66,7 +66,8 @@ struct StateDict {
   std::string name;                       ///< What a message should call it.
   std::vector<std::string> notices = {};  ///< What was chosen, where there was a choice.
   Origin origin = Origin::hugging_face;
-  bool quantized = false;  ///< It is a converted file, with its matrices at int8.
+  bool quantized = false;       ///< It is a converted file, with its matrices at int8.
+  bool int8_in_blocks = false;  ///< As in all but version 1 of that format.
   std::vector<std::unique_ptr<Source>> sources = {};
   std::vector<Tensor> tensors = {};
   std::vector<std::uint32_t> by_key = {};  ///< Indices of the tensors that have keys, sorted.

@@ -29,15 +29,7 @@ class StoredFloats final : public model::FloatSource {
   bool as_stored_;
 };
 
-void read_rows(const Tensor& tensor, int first, int count, std::span<std::byte> into) {
-  const std::size_t row_bytes = into.size() / count;
-  const std::size_t bytes = std::clamp<std::int64_t>(tensor.shape[0] - first, 0, count) * row_bytes;
-  tensor.source->read(tensor.offset + std::uint64_t(first) * row_bytes, into.first(bytes));
-  std::ranges::fill(into.subspan(bytes), std::byte{});
-}
-
-void read_halves(const Tensor& tensor, int first, int count, std::span<std::byte> into) {
-  read_rows(tensor, first, count, into);
+void check_halves(const Tensor& tensor, std::span<const std::byte> into) {
   constexpr std::byte exponent{0x7C};
   // Counted, so that the loop vectorises.
   int faults = 0;
@@ -52,9 +44,23 @@ class StoredInt8 final : public model::Int8Source {
   explicit StoredInt8(const Int8Tensors& tensors) : tensors_(tensors) {}
 
   void read(int first, const model::Int8Rows& into) const override {
-    read_rows(*tensors_.values, first, into.count, into.values);
-    read_halves(*tensors_.scales, first, into.count, into.scales);
-    if (!into.exact.empty()) read_halves(*tensors_.exact, first, into.count, into.exact);
+    const std::size_t rows = std::clamp(tensors_.outputs - first, 0, into.count);
+    const std::size_t row_bytes =
+        (into.values.size() + into.scales.size() + into.exact.size()) / into.count;
+    std::uint64_t in_block = std::uint64_t(first) * row_bytes;
+    const auto read_part = [&](const Tensor* own, std::span<std::byte> part) -> const Tensor& {
+      const std::size_t part_row_bytes = part.size() / into.count;
+      const bool in_blocks = tensors_.scales == nullptr;
+      const Tensor& tensor = in_blocks ? *tensors_.values : *own;
+      const std::uint64_t at = in_blocks ? in_block : std::uint64_t(first) * part_row_bytes;
+      tensor.source->read(tensor.offset + at, part.first(rows * part_row_bytes));
+      std::ranges::fill(part.subspan(rows * part_row_bytes), std::byte{});
+      in_block += rows * part_row_bytes;
+      return tensor;
+    };
+    read_part(tensors_.values, into.values);
+    check_halves(read_part(tensors_.scales, into.scales), into.scales);
+    if (!into.exact.empty()) check_halves(read_part(tensors_.exact, into.exact), into.exact);
   }
 
   void read_exact_inputs(std::span<int> into) const override {

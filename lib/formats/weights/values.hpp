@@ -18,9 +18,10 @@ std::shared_ptr<const model::FloatSource> float_source(const Tensor& tensor, boo
 /// The tensors of one int8 matrix in a converted file.
 struct Int8Tensors {
   int inputs = 0;
+  int outputs = 0;
   const Tensor* values = nullptr;
-  const Tensor* scales = nullptr;
-  const Tensor* exact = nullptr;  ///< Only the head has this and the next.
+  const Tensor* scales = nullptr;  ///< Null if `values` holds whole blocks, and then so is `exact`.
+  const Tensor* exact = nullptr;   ///< Only the head has this and the next.
   const Tensor* exact_inputs = nullptr;
 };
 

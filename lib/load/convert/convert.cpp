@@ -9,8 +9,8 @@
 #include "formats/checkpoint.hpp"
 #include "formats/files/disk.hpp"
 #include "formats/files/files.hpp"
-#include "formats/vocabulary/bpe_table.hpp"
 #include "formats/vocabulary/characters.hpp"
+#include "formats/vocabulary/tokenizer_table.hpp"
 #include "formats/weights/choose.hpp"
 #include "formats/weights/converted_file.hpp"
 #include "formats/weights/converted_format.hpp"
@@ -21,51 +21,30 @@ namespace load {
 namespace {
 
 namespace fs = std::filesystem;
-using Files = std::map<std::string, std::unique_ptr<Source>>;
-
-constexpr std::size_t copy_bytes = 256 << 10;
-
-/// Keeps each file that is found in it, so that any kind of tokenizer takes along what it reads.
-class Recorder final : public Folder {
- public:
-  Recorder(const Folder& folder, Files& found) : folder_(folder), found_(found) {}
-
-  const std::string& name() const override { return folder_.name(); }
-  std::unique_ptr<Source> find(std::string_view file) const override {
-    if (auto source = folder_.find(file)) found_[std::string(file)] = std::move(source);
-    return folder_.find(file);
-  }
-
- private:
-  const Folder& folder_;
-  Files& found_;
-};
-
 std::string_view name_of(model::Activation activation) {
   if (activation == model::Activation::relu) return "relu";
   return activation == model::Activation::gelu_erf ? "gelu" : "gelu_new";
 }
 
 /// In Hugging Face's form, whatever form the source's had.
-std::string config_json(const model::Config& config) {
-  const auto token = [](std::optional<std::int64_t> id) {
-    return id ? fmt::to_string(*id) : "null";
-  };
+std::string config_json(const model::Config& config, const text::Language& language) {
+  const std::string start = language.start_token ? fmt::to_string(*language.start_token) : "null";
+  std::string ends;
+  for (const Token token : language.end_tokens)
+    ends += fmt::format("{}{}", ends.empty() ? "" : ",", token);
   const ModelShape& shape = config.shape;
   return fmt::format(
       R"({{"model_type":"gpt2","n_layer":{},"n_head":{},"n_embd":{},"n_inner":{},"vocab_size":{},)"
       R"("n_positions":{},"activation_function":"{}","layer_norm_epsilon":{},)"
       R"("scale_attn_weights":{},"scale_attn_by_inverse_layer_idx":{},"tie_word_embeddings":{},)"
-      R"("bos_token_id":{},"eos_token_id":{}}})",
+      R"("bos_token_id":{},"eos_token_id":[{}]}})",
       shape.layers, shape.heads, shape.width, shape.inner_width, shape.vocabulary, shape.positions,
       name_of(config.activation), double{config.epsilon}, config.scale_by_head_size,
-      config.scale_by_layer, config.tied_head, token(config.first_token), token(config.last_token));
+      config.scale_by_layer, config.tied_head, start, ends);
 }
 
-/// Any file that a source needs is refused here: it is the converted source itself, or no converted
-/// file.
-void check_replaceable(const fs::path& output, const formats::Checkpoint& model,
-                       const Options& options) {
+/// Only a converted file is replaced, and not one that this conversion reads.
+void check_replaceable(const fs::path& output, const formats::Checkpoint& model) {
   std::error_code ignored;
   if (!output.has_filename() || fs::is_directory(output, ignored)) {
     fail(ErrorCode::invalid_input, "the output '{}' is no file's name; give one such as {}",
@@ -73,7 +52,7 @@ void check_replaceable(const fs::path& output, const formats::Checkpoint& model,
   }
   if (!fs::exists(output, ignored)) return;
   if (fs::equivalent(output, path_of(model.state_dict.name), ignored) ||
-      fs::equivalent(output, options.tokenizer, ignored)) {
+      fs::equivalent(output, path_of(model.vocabulary_folder->name()), ignored)) {
     fail(ErrorCode::invalid_input, "{} is the source of this conversion; give another output",
          text_of(output));
   }
@@ -85,6 +64,25 @@ void check_replaceable(const fs::path& output, const formats::Checkpoint& model,
   fail(ErrorCode::invalid_input,
        "{} exists, and only a converted file is replaced; remove it, or give another output",
        text_of(output));
+}
+
+/// A folder that gained a file of such a name would read it as a config, a vocabulary or an
+/// adapter.
+void check_name_is_free(const fs::path& output) {
+  const std::string name = text_of(output.filename());
+  std::string lower = name;  // Some file systems ignore case.
+  for (char& letter : lower)
+    letter = letter >= 'A' && letter <= 'Z' ? char(letter - 'A' + 'a') : letter;
+  if (!formats::is_companion(name) && !formats::is_companion(lower) &&
+      !lower.starts_with("adapter_model") && !lower.ends_with(".index") &&
+      !lower.ends_with(".index.json") && lower != formats::tokenizer_table_name &&
+      lower != formats::bpe_table_name) {
+    return;
+  }
+  fail(
+      ErrorCode::invalid_input,
+      "{} has the name of a file that a model's folder is read by; give another output, such as {}",
+      text_of(output), text_of(output.parent_path() / "converted.safetensors"));
 }
 
 void check_hides_nothing(const fs::path& output) {
@@ -105,45 +103,60 @@ std::string tensor_name(std::string_view file) {
   return std::string(formats::converted::file_prefix).append(file);
 }
 
-Entry file_entry(std::string_view file, std::uint64_t size) {
-  return {tensor_name(file), formats::Type::u8, {static_cast<std::int64_t>(size)}};
+/// The config and the tokenizer, by their tensors' names.
+std::map<std::string, std::string> files_of(const formats::Checkpoint& model,
+                                            const text::Language& language) {
+  std::map<std::string, std::string> files;
+  files[tensor_name("config.json")] = config_json(model.config, language);
+  const text::Lexicon* lexicon = language.codec->lexicon();
+  if (lexicon == nullptr) {
+    files[tensor_name(formats::character_table_name)] = formats::character_table(*language.codec);
+  } else {
+    files[tensor_name(formats::tokenizer_table_name)] = formats::write_tokenizer_table(language);
+  }
+  if (lexicon != nullptr && lexicon->recipe.model == text::Recipe::Model::sentencepiece) {
+    const auto pieces = model.vocabulary_folder->find("spiece.model");
+    if (!pieces)
+      fail(ErrorCode::bad_model, "{} has lost its spiece.model", model.vocabulary_folder->name());
+    std::string& bytes = files[tensor_name("spiece.model")];
+    bytes.resize(pieces->size());
+    pieces->read(0, std::as_writable_bytes(std::span(bytes)));
+  }
+
+  // Tensors lie without gaps, so this one keeps the floats after the files aligned.
+  std::size_t bytes = 0;
+  for (const auto& [name, content] : files) bytes += content.size();
+  files[tensor_name("padding")].resize(sizeof(float) - bytes % sizeof(float));
+  return files;
 }
 
-void copy_file(std::string_view file, const Source& source, Writer& writer) {
-  std::vector<std::byte> buffer;
-  for (std::uint64_t done = 0; done < source.size(); done += buffer.size()) {
-    buffer.resize(std::min<std::uint64_t>(copy_bytes, source.size() - done));
-    source.read(done, buffer);
-    writer.append(tensor_name(file), buffer);
-  }
+/// A load reads the file from front to back, and keeps in memory all up to the last of the files.
+/// That includes the two tensors that it needs out of turn, to prepare the head.
+int rank_in_file(const Entry& entry) {
+  if (entry.name == "ln_f.weight" || entry.type == formats::Type::i32) return 0;
+  if (entry.name.starts_with(formats::converted::file_prefix)) return 1;
+  return entry.shape.size() == 1 && entry.type == formats::Type::f32 ? 2
+         : entry.name == "wpe.weight"                                ? 3
+                                                                     : 4;
 }
 
-/// `files` are those that `codec` was read from.
-std::uint64_t write_file(const formats::Checkpoint& model, const text::Codec& codec, Files files,
-                         const fs::path& output, Precision precision,
-                         const std::function<void(double)>& progress) {
-  std::map<std::string_view, std::string> texts = {{"config.json", config_json(model.config)}};
-  if (codec.is_characters()) {
-    texts[formats::character_table_name] = formats::character_table(codec);
-    files.clear();
-  } else if (codec.bpe() != nullptr) {
-    texts[formats::bpe_table_name] = formats::write_bpe_table(*codec.bpe());
-    files.clear();
-  }
+std::uint64_t write_file(const formats::Checkpoint& model, const text::Language& language,
+                         const fs::path& output, const std::function<void(double)>& progress) {
+  const Precision precision = model.precision;
+  const std::map<std::string, std::string> files = files_of(model, language);
   const std::vector<Part> parts = parts_of(model.weights);
 
   std::vector<Entry> entries;
   for (const Part& part : parts) {
     for (Entry& entry : entries_of(part, precision)) entries.push_back(std::move(entry));
   }
-  for (const auto& [file, text] : texts) entries.push_back(file_entry(file, text.size()));
-  for (const auto& [file, source] : files) entries.push_back(file_entry(file, source->size()));
+  for (const auto& [name, content] : files)
+    entries.push_back({name, formats::Type::u8, {std::ssize(content)}});
+  std::ranges::stable_sort(entries, {}, rank_in_file);
 
   Writer writer(output, precision, std::move(entries));
-  for (const auto& [file, text] : texts) {
-    writer.append_bytes(tensor_name(file), std::as_bytes(std::span(text)));
-  }
-  for (const auto& [file, source] : files) copy_file(file, *source, writer);
+  for (const auto& [name, content] : files)
+    writer.append_bytes(name, std::as_bytes(std::span(content)));
   model.read_checked(progress, [&](const std::function<void(double)>& reading) {
     for (const Part& part : parts) {
       write_part(part, precision, writer, [&] { reading(writer.share_done()); });
@@ -160,13 +173,13 @@ std::uint64_t convert(const fs::path& path, const fs::path& output, const Option
   };
 
   const formats::Checkpoint model(locate(path), options);
-  check_replaceable(output, model, options);
+  check_replaceable(output, model);
   check_hides_nothing(output);
-  Files files;
-  const text::Language language = model.read_language(Recorder(*model.vocabulary_folder, files));
+  check_name_is_free(output);
+  const text::Language language = model.read_language();
   const Log log(options.on_log);
   mode.as_host([&] { model.give_notices(language, log); });
-  return write_file(model, *language.codec, std::move(files), output, model.precision, progress);
+  return write_file(model, language, output, progress);
 }
 
 }  // namespace

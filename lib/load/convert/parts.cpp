@@ -16,15 +16,16 @@ namespace converted = formats::converted;
 using formats::Type;
 using Kind = Part::Kind;
 
-constexpr int strip_rows = 64;
+constexpr int strip_rows = 256;
+static_assert(converted::block_outputs == kernels::block_outputs);
 
 Precision precision_of(const Part& part, Precision precision) {
-  return part.kind == Kind::linear || part.kind == Kind::embedding ? precision : Precision::f32;
+  return part.kind == Kind::matrix ? precision : Precision::f32;
 }
 
 /// Whether the source's rows are the columns of the float tensor to be written.
 bool is_turned(const Part& part) {
-  return part.source.row_per_output != (part.kind == Kind::embedding);
+  return part.source.row_per_output != (part.kind == Kind::matrix);
 }
 
 std::string name_of(const Part& part, std::string_view suffix) {
@@ -75,12 +76,9 @@ void write_int8(const Part& part, Writer& writer, const std::function<void()>& a
   for (int first = 0; first < source.outputs(); first += kernels::block_outputs) {
     const model::Int8Rows rows = reader.next();
     const int unpadded = std::min(rows.count, source.outputs() - first);
-    const auto write = [&](std::string_view suffix, std::span<const std::byte> bytes) {
-      writer.append_bytes(name_of(part, suffix), bytes.first(bytes.size() / rows.count * unpadded));
-    };
-    write("", rows.values);
-    write(converted::scales_suffix, rows.scales);
-    if (part.gains) write(converted::exact_suffix, rows.exact);
+    for (const std::span<const std::byte> bytes : {rows.values, rows.scales, rows.exact}) {
+      writer.append_bytes(part.name, bytes.first(bytes.size() / rows.count * unpadded));
+    }
     after_chunk();
   }
 }
@@ -94,14 +92,14 @@ std::vector<Part> parts_of(const model::Weights& weights) {
     parts.push_back({name + ".bias", Kind::vector, {norm.bias}});
   };
   const auto add_affine = [&](const std::string& name, const model::Affine& affine) {
-    parts.push_back({name + ".weight", Kind::linear, affine.matrix});
+    parts.push_back({name + ".weight", Kind::matrix, affine.matrix});
     parts.push_back({name + ".bias", Kind::vector, {affine.bias}});
   };
 
   const bool tied = weights.head.is_same_as(weights.tokens);
-  if (!tied) parts.push_back({"wte.weight", Kind::embedding, weights.tokens});
+  if (!tied) parts.push_back({"wte.weight", Kind::matrix, weights.tokens});
   parts.push_back(
-      {tied ? "wte.weight" : "lm_head.weight", Kind::embedding, weights.head, weights.ln_f.gain});
+      {tied ? "wte.weight" : "lm_head.weight", Kind::matrix, weights.head, weights.ln_f.gain});
   parts.push_back({"wpe.weight", Kind::positions, {weights.positions}});
   for (std::size_t index = 0; index < weights.layers.size(); ++index) {
     const model::Layer& layer = weights.layers[index];
@@ -134,12 +132,8 @@ std::vector<Entry> entries_of(const Part& part, Precision precision) {
   } else {
     const int outputs = part.source.outputs();
     const int groups = divide_up(part.source.inputs(), converted::group_inputs);
-    add("", Type::i8, {outputs, groups, converted::group_inputs});
-    add(converted::scales_suffix, Type::f16, {outputs, groups});
-    if (part.gains) {
-      add(converted::exact_suffix, Type::f16, {outputs, converted::exact_inputs});
-      add(converted::exact_inputs_suffix, Type::i32, {converted::exact_inputs});
-    }
+    add("", Type::u8, {outputs * converted::int8_row_bytes(groups, part.gains.has_value())});
+    if (part.gains) add(converted::exact_inputs_suffix, Type::i32, {converted::exact_inputs});
   }
   return entries;
 }

@@ -15,8 +15,7 @@ struct Part {
   enum class Kind {
     vector,     ///< Always f32.
     positions,  ///< Always f32.
-    linear,     ///< In float, a row for each input.
-    embedding,  ///< In float, a row for each output.
+    matrix,     ///< A row for each output.
   };
 
   std::string name;

@@ -1,7 +1,6 @@
 #include "load/convert/writer.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "base/failure.hpp"
 #include "base/precision.hpp"
@@ -16,9 +15,6 @@ namespace converted = formats::converted;
 
 Writer::Writer(const std::filesystem::path& path, Precision precision, std::vector<Entry> entries)
     : file_(path), entries_(std::move(entries)) {
-  // The format allows no gaps, so only this order keeps every value aligned.
-  std::ranges::stable_sort(entries_, std::greater{},
-                           [](const Entry& entry) { return bytes_of(entry.type); });
   entries_.insert(
       entries_.begin(),
       {std::string(converted::checksums), formats::Type::u32, {std::ssize(entries_) + 1}});

@@ -22,6 +22,7 @@ struct Entry {
 
 class Writer {
  public:
+  /// The tensors will lie in the order of `entries`.
   Writer(const std::filesystem::path& path, Precision precision, std::vector<Entry> entries);
 
   /// Adds to what the tensor has so far. Tensors may be filled in any order.

@@ -1,10 +1,8 @@
-#include "formats/vocabulary/bpe_table.hpp"
+#include "formats/vocabulary/tokenizer_table.hpp"
 
 #include <array>
 #include <random>
 
-#include "formats/files/files.hpp"
-#include "formats/vocabulary/tokenizer_files.hpp"
 #include "support/test.hpp"
 #include "text/tokenizer_folder.hpp"
 
@@ -13,11 +11,7 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-std::unique_ptr<text::Codec> codec_of(const TokenizerFolder& folder) {
-  return formats::load_codec(*open_folder(folder.path()));
-}
-
-TEST_CASE("a bpe.bin tokenizes as the files that it was made from") {
+TEST_CASE("a tokenizer.bin tokenizes as the files that it was made from") {
   TokenizerFolder source;
   const std::string prefix = GENERATE("false", "true");
   source.with_abc()
@@ -27,13 +21,11 @@ TEST_CASE("a bpe.bin tokenizes as the files that it was made from") {
         "8":{"content":"<l>","lstrip":true},"9":{"content":"<r>","rstrip":true},
         "10":{"content":"ca","single_word":true},"11":{"content":"c<","normalized":true},
         "12":{"content":"<u>"},"15":{"content":"<e>","special":true}}})");
-  TokenizerFolder table;
-  table.with("bpe.bin", formats::write_bpe_table(*codec_of(source)->bpe()));
   const Tokenizer expected = source.open();
-  const Tokenizer actual = table.open();
+  const Tokenizer actual = TokenizerFolder().with("tokenizer.bin", source.table()).open();
 
   CHECK(actual.size() == 16);
-  CHECK(codec_of(table)->end_of_text() == 15);
+  CHECK(end_tokens(actual) == Tokens{15});
   constexpr std::array pieces = {"a", "b", "c", " ", "x", "<l>", "<r>", "<e>", "<|endoftext|>"};
   std::mt19937 random(1);
   for (int round = 0; round < 500; ++round) {
@@ -46,15 +38,15 @@ TEST_CASE("a bpe.bin tokenizes as the files that it was made from") {
   }
 }
 
-TEST_CASE("a bpe.bin that is cut off or names a missing token is refused") {
-  std::string table = formats::write_bpe_table(*codec_of(TokenizerFolder().with_abc())->bpe());
-  for (std::size_t size = 0; size < table.size(); size += size < 1000 ? 50 : 1) {
-    CHECK_THAT(TokenizerFolder().with("bpe.bin", table.substr(0, size)).refusal(),
-               ContainsSubstring("bpe.bin"));
+TEST_CASE("a tokenizer.bin that is cut off or names a missing token is refused") {
+  std::string table = TokenizerFolder().with_abc().table();
+  for (std::size_t size = 0; size<table.size(); size += size> 30 && size < 1000 ? 50 : 1) {
+    CHECK_THAT(TokenizerFolder().with("tokenizer.bin", table.substr(0, size)).refusal(),
+               ContainsSubstring("tokenizer.bin"));
   }
-  const std::size_t first_merge = 16 + 256 * sizeof(Token);
-  table[first_merge] = 8;
-  CHECK_THAT(TokenizerFolder().with("bpe.bin", table).refusal(),
+  constexpr std::size_t counts_and_recipe = 12 + 13;
+  table[counts_and_recipe + 256 * sizeof(Token)] = 8;
+  CHECK_THAT(TokenizerFolder().with("tokenizer.bin", table).refusal(),
              ContainsSubstring("a token that it does not have"));
 }
 
