@@ -12,7 +12,7 @@
 #include "formats/files/impostor.hpp"
 #include "formats/vocabulary/tokenizer_files.hpp"
 #include "formats/weights/choose.hpp"
-#include "formats/weights/format.hpp"
+#include "formats/weights/readers.hpp"
 
 namespace gpt2::formats {
 namespace {
