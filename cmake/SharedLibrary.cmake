@@ -32,7 +32,7 @@ endif()
 
 # The classes and functions that include/gpt2/*.hpp declare, as they are mangled.
 set(exports "")
-foreach(name Engine Stream Tokenizer adapter_base convert converted_precision diagnose plan)
+foreach(name Engine Model Stream Tokenizer adapter_base convert converted_precision diagnose plan)
   string(LENGTH ${name} length)
   list(APPEND exports "_ZN4gpt2${length}${name}*" "_ZNK4gpt2${length}${name}*")
 endforeach()

@@ -18,6 +18,7 @@ add_subdirectory(cpu)
 add_subdirectory(cuda)
 add_subdirectory(doctor)
 add_subdirectory(load)
+add_subdirectory(sampling)
 add_subdirectory(engine)
 add_subdirectory(c)
 

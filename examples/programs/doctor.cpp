@@ -30,7 +30,7 @@ Json as_json(const Diagnosis::Verdict& verdict, const Json& facts) {
   Json object = {{"usable", verdict.usable()},
                  {"reason", verdict.reason},
                  {"message", verdict.message},
-                 {"fix", verdict.fix}};
+                 {"fix", with_flags(verdict.fix)}};
   object.update(facts);
   return object;
 }
@@ -83,7 +83,7 @@ std::string row(std::string_view name, std::string_view text) {
 std::string fault(std::string_view name, const Diagnosis::Verdict& verdict,
                   const Diagnosis& found) {
   if (verdict.message == found.cuda.message) return row(name, "not usable: see below");
-  return row(name, "not usable: " + verdict.message) + row("", "fix: " + verdict.fix);
+  return row(name, "not usable: " + verdict.message) + row("", "fix: " + with_flags(verdict.fix));
 }
 
 std::string as_text(std::string_view name, std::string_view before_version,
@@ -131,7 +131,7 @@ std::string report_as_text(const Diagnosis& found) {
   const Diagnosis::Verdict& cuda = found.cuda;
   if (cuda.usable()) return text + '\n' + row("GPU", cuda.message);
   return text + '\n' + row("GPU", fmt::format("not usable ({}): {}", cuda.reason, cuda.message)) +
-         row("", "fix: " + cuda.fix);
+         row("", "fix: " + with_flags(cuda.fix));
 }
 
 void doctor(Arguments arguments) {

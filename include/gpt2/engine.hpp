@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "gpt2/model.hpp"
 #include "gpt2/options.hpp"
 #include "gpt2/request.hpp"
 #include "gpt2/result.hpp"
@@ -16,22 +17,30 @@ namespace gpt2 {
 
 class Stream;
 
-/// A loaded model. One thread drives it at a time; `cancel` works from any. Engines share nothing.
+/// Runs requests on a model, with a KV cache, scratch and threads of its own. One thread drives it
+/// at a time, and `cancel` works from any.
 class Engine {
  public:
-  /// Most requests that may be waiting or running. One more is refused as `busy`.
+  /// Most requests that may be waiting or running. One more is refused as `busy`, and so is one
+  /// that would take them past `Plan::queue_bytes`.
   static constexpr int max_requests = 1024;
 
-  /// Loads a model, given its folder, a file in it or a TensorFlow checkpoint's prefix. What
-  /// cannot fit is refused before any weight is read.
+  /// Loads a model for this engine alone, given its folder, a file in it or a TensorFlow
+  /// checkpoint's prefix. What cannot fit is refused before any weight is read.
   static Result<Engine> open(const std::filesystem::path& model,
                              const Options& options = {}) noexcept;
   static Result<Engine> open(std::span<const ModelFile> model,
                              const Options& options = {}) noexcept;
 
-  Engine(Engine&& other) noexcept;
-  Engine& operator=(Engine&& other) noexcept;
-  ~Engine();
+  /// An engine on a shared model. `Options::memory` bounds what the engine adds. The model's
+  /// precision, device and tokenizer hold, and options that ask for others are refused.
+  static Result<Engine> open(const Model& model, const Options& options = {}) noexcept;
+
+  /// An engine that is not open, as is left by a move or a failed `open`. It refuses all requests.
+  Engine() noexcept = default;
+  Engine(Engine&& other) noexcept = default;
+  Engine& operator=(Engine&& other) noexcept = default;
+  ~Engine() = default;
 
   /// Generates, for a range-based `for`. Destroying the `Stream`, as leaving the loop does, cancels
   /// the request. A refusal comes as an event with an error. Like `score`, it refuses unless the
@@ -44,7 +53,8 @@ class Engine {
   Result<RequestId> submit_score(ScoreRequest request) noexcept;
 
   /// Works for at most `time`, even if that ends in the middle of a token. Returns sooner when
-  /// nothing is left to do or its event buffer is full. Never allocates.
+  /// nothing is left to do or its event buffer is full. Never allocates. Inside a callback it does
+  /// nothing.
   std::span<const Event> step(std::chrono::nanoseconds time) noexcept;
   /// Works until there is an event, or nothing left to do.
   std::span<const Event> step() noexcept;
@@ -63,13 +73,12 @@ class Engine {
 
  private:
   friend class Stream;
-  class Runtime;
-  explicit Engine(std::unique_ptr<Runtime> runtime) noexcept;
+  explicit Engine(std::shared_ptr<void> runtime) noexcept : runtime_(std::move(runtime)) {}
 
-  std::unique_ptr<Runtime> runtime_;
+  std::shared_ptr<void> runtime_;  ///< Untyped, to keep inner names out of sight.
 };
 
-/// The events of one request, computed as they are read. It must not outlive its engine.
+/// The events of one request, computed as they are read. It keeps its engine alive.
 class [[nodiscard]] Stream {
  public:
   class Iterator {
@@ -77,10 +86,12 @@ class [[nodiscard]] Stream {
     using value_type = Event;
     using difference_type = std::ptrdiff_t;
 
-    const Event& operator*() const noexcept { return stream_->events_.front(); }
+    const Event& operator*() const noexcept {
+      return stream_->events_.empty() ? stream_->refusal_ : stream_->events_.front();
+    }
     const Event* operator->() const noexcept { return &**this; }
     Iterator& operator++() noexcept {
-      stream_->events_ = stream_->events_.subspan(1);
+      if (!stream_->events_.empty()) stream_->events_ = stream_->events_.subspan(1);
       stream_->refill();
       return *this;
     }
@@ -108,10 +119,10 @@ class [[nodiscard]] Stream {
 
  private:
   friend class Engine;
-  Stream(Engine::Runtime& runtime, Result<RequestId> request) noexcept;
+  Stream(std::shared_ptr<void> runtime, Result<RequestId> request) noexcept;
   void refill() noexcept;
 
-  Engine::Runtime* runtime_;
+  std::shared_ptr<void> runtime_;
   Result<RequestId> request_;
   Event refusal_;
   std::span<const Event> events_;

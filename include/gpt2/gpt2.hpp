@@ -5,6 +5,7 @@
 #include "gpt2/convert.hpp"
 #include "gpt2/diagnose.hpp"
 #include "gpt2/engine.hpp"
+#include "gpt2/model.hpp"
 #include "gpt2/model_file.hpp"
 #include "gpt2/options.hpp"
 #include "gpt2/request.hpp"

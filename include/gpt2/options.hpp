@@ -1,4 +1,4 @@
-// How an engine is set up, and the memory and time that it takes.
+// How a model or an engine is set up, and the memory and time that it takes.
 #pragma once
 
 #include <chrono>
@@ -37,7 +37,7 @@ enum class Device {
 enum class LogLevel { debug, info, warning };
 
 struct Options {
-  /// Most bytes that the engine may hold, during the load too. 0 takes what the batch needs,
+  /// Most bytes that what is opened may hold, during the load too. 0 takes what the batch needs,
   /// within what is free. On a GPU it bounds the card's memory, and not the host's.
   std::uint64_t memory = 0;
   int batch_size = 1;  ///< Most samples and texts in flight. The others wait their turn.
@@ -56,6 +56,11 @@ struct Options {
   std::function<bool(double done)> on_progress = {};
 
   std::filesystem::path base = {};  ///< A LoRA adapter's base, if not the one that it names.
+
+  /// Room in the prefix cache for texts that have ended, beyond what the batch needs.
+  int cache_tokens = 0;
+  /// Guesses next tokens, so that one pass can give several. The text stays the same.
+  bool draft = true;
 };
 
 struct ModelShape {
@@ -89,6 +94,11 @@ struct Plan {
   std::string device = {};  ///< For people: "cpu (avx2)".
   ModelShape model = {};
   Precision precision = Precision::int8;  ///< Never `automatic`.
+  int cache_tokens = 0;                   ///< The budget may have lowered it.
+  bool draft = false;                     ///< A tight budget turns it off.
+  /// Beside the total: the most that waiting requests may hold. It is what the budget has to spare,
+  /// from 4 MiB to 256 MiB. An idle engine takes one request of any size.
+  std::uint64_t queue_bytes = 0;
 };
 
 struct StageTime {

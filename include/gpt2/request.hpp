@@ -4,12 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "gpt2/constraint.hpp"
 #include "gpt2/result.hpp"
 #include "gpt2/tokenizer.hpp"
 
@@ -44,18 +46,29 @@ struct Request {
   float min_p = 0.0F;               ///< 0 is off.
   float repetition_penalty = 1.0F;  ///< 1 is off. For the tokens in view, as is the next.
   int no_repeat_ngram = 0;          ///< 0 is off.
-  int min_tokens = 0;               ///< Before `<|endoftext|>` or a sentence's end may end it.
+  int min_tokens = 0;               ///< Before an end token, a sentence or a word may end it.
   std::vector<TokenBias> logit_bias = {};
 
   std::vector<std::string> ban = {};  ///< Whole words or phrases, in any case, that never come.
   bool end_at_sentence = false;       ///< Ends the text where its first sentence does.
   bool heal = false;      ///< Lets the model finish the prompt's last word, as autocomplete needs.
-  bool distinct = false;  ///< Samples differ from their first new text. For up to 16 of them.
+  bool distinct = false;  ///< Samples differ in their first word. For up to 16 of them.
 
   /// Events carry each token's log-probability, and so many of the likeliest tokens, up to 256.
   std::optional<int> logprobs = {};
-  /// May change the logits before each token. Runs on the stepping thread, and must not step.
+  /// May change the logits before each token. Runs on the stepping thread.
   std::function<void(std::span<const Token> in_view, std::span<float> logits)> on_logits = {};
+
+  /// The text is exactly one of these, drawn by its whole probability at `temperature`.
+  std::vector<std::string> choices = {};
+  /// The text fits this rule. It ends with `Finish::stop` or `eos` only if it is complete.
+  std::shared_ptr<const Constraint> constraint = {};
+  /// The tokens that this same request has already given. The events go on after the last of them.
+  std::vector<Token> resume = {};
+  int first_sample =
+      0;             ///< Samples are numbered from here, so that one of several can be replayed.
+  int priority = 0;  ///< Higher goes first, and pauses lower if it needs the room.
+  bool end_at_word = false;  ///< Ends the text where its first word does.
 };
 
 /// A text to score, of any length.
@@ -66,7 +79,7 @@ struct ScoreRequest {
   bool special_tokens = true;
 
   /// Gets the logits that follow each of `Scores::tokens`, in order, for a text within one
-  /// context. Runs on the stepping thread, and must not step.
+  /// context. Runs on the stepping thread.
   std::function<void(std::size_t position, std::span<const float> logits)> on_logits = {};
 
   /// Comes before `text`, and is not scored. Requests that share one share its computation.
@@ -74,6 +87,7 @@ struct ScoreRequest {
   int stride = 0;      ///< How far the windows of a long text lie apart. 0 is half a context.
   bool words = false;  ///< Fills `Scores::words`.
   bool word_boundary_correction = false;  ///< Pimentel and Meister's (2024), for `words`.
+  int priority = 0;                       ///< As in a `Request`.
 };
 
 /// A word between whitespace. Its tokens include the whitespace before it.
@@ -114,7 +128,7 @@ struct Event {
 
   /// New text: whole UTF-8 characters, and no part of a stop string. Often empty.
   std::string_view text = {};
-  std::optional<Token> token = {};  ///< The new token, but never the `<|endoftext|>` that ends it.
+  std::optional<Token> token = {};  ///< The new token, but never the end token that ends the text.
 
   /// Set on exactly one event of each sample: its last.
   std::optional<Finish> finish = {};
@@ -132,6 +146,11 @@ struct Event {
   /// With `Request::logprobs`: from the model's own distribution, before any control.
   float logprob = 0;
   std::span<const TokenLogprob> top_logprobs = {};
+
+  /// On the last event of a sample with `Request::choices`: which was drawn, and the natural log of
+  /// each one's probability, before the temperature.
+  std::optional<int> choice = {};
+  std::span<const float> choice_logprobs = {};
 };
 
 }  // namespace gpt2

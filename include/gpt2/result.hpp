@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 namespace gpt2 {
@@ -24,14 +25,17 @@ struct Error {
   std::string message = {};  ///< The cause and the next step, fit to show to a user.
 };
 
-/// A value or an error. Test it first: as with std::optional, the accessors do not check.
+/// A value or an error. Test it first: with an error, the accessors give an empty value, such as an
+/// engine that refuses all requests.
 template <class T>
 class [[nodiscard]] Result {
  public:
   Result(T value) : value_(std::move(value)) {}
-  Result(Error error) : error_(std::move(error)) {}
+  Result(Error error) : error_(std::move(error)), failed_(true) {
+    if constexpr (std::is_default_constructible_v<T>) value_.emplace();
+  }
 
-  explicit operator bool() const noexcept { return value_.has_value(); }
+  explicit operator bool() const noexcept { return !failed_; }
 
   T& operator*() & noexcept { return *value_; }
   const T& operator*() const& noexcept { return *value_; }
@@ -44,6 +48,7 @@ class [[nodiscard]] Result {
  private:
   std::optional<T> value_;
   Error error_;
+  bool failed_ = false;
 };
 
 }  // namespace gpt2

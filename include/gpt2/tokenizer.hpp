@@ -30,6 +30,9 @@ class Tokenizer {
   static Result<Tokenizer> open(const std::filesystem::path& path) noexcept;
   static Result<Tokenizer> open(std::span<const ModelFile> model) noexcept;
 
+  /// Has no tokens, as is left by a move or a failed `open`.
+  Tokenizer() noexcept = default;
+
   /// Takes any bytes, UTF-8 or not.
   Result<std::vector<Token>> encode(std::string_view text,
                                     EncodeOptions options = {}) const noexcept;

@@ -21,7 +21,7 @@ Element* values_of(const HeadCache& cache, int page) {
 }
 
 template <class Element>
-void remember_as(const HeadCache& cache, int page, int slot, const float* key, const float* value) {
+void store_kv_as(const HeadCache& cache, int page, int slot, const float* key, const float* value) {
   // An infinite value would turn into NaN for the rows that give it no weight.
   constexpr float limit = sizeof(Element) == sizeof(Half) ? 65504.F : infinity;
   Element* keys = keys_of<Element>(cache, page) + slot;
@@ -35,10 +35,10 @@ void remember_as(const HeadCache& cache, int page, int slot, const float* key, c
   }
 }
 
-inline void remember(const HeadCache& cache, int page, int slot, const float* key,
+inline void store_kv(const HeadCache& cache, int page, int slot, const float* key,
                      const float* value) {
-  if (cache.half) return remember_as<Half>(cache, page, slot, key, value);
-  remember_as<float>(cache, page, slot, key, value);
+  if (cache.half) return store_kv_as<Half>(cache, page, slot, key, value);
+  store_kv_as<float>(cache, page, slot, key, value);
 }
 
 /// Turns the first `count` scores into unscaled weights, zeroes the rest up to `padded`, and

@@ -108,7 +108,7 @@ struct Tally {
 };
 
 struct TargetScore {
-  double normaliser;  ///< A logit less this is a log-probability.
+  double log_sum_exp;  ///< A logit less this is a log-probability.
   int rank;
 };
 
@@ -128,7 +128,7 @@ struct Kernels {
                   const Inputs& to, int row);
   void (*multiply)(const Matrix& matrix, const Inputs& inputs, const Product& product);
 
-  void (*remember)(const HeadCache& cache, int page, int slot, const float* key,
+  void (*store_kv)(const HeadCache& cache, int page, int slot, const float* key,
                    const float* value);
   void (*attend)(const HeadCache& cache, const Queries& queries);
 

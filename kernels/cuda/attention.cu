@@ -34,7 +34,7 @@ class Head {
     values_ = static_cast<Cached*>(stage.values) + blockIdx.y * head_values;
   }
 
-  __device__ __forceinline__ void remember() const {
+  __device__ __forceinline__ void store_kv() const {
     const int i = thread_index();
     if (row_.table < 0 || i >= stage_.cached_size) return;
     const int width = stage_.heads * stage_.head_size;
@@ -180,8 +180,8 @@ class Head {
 };
 
 template <class Cached>
-__global__ void __launch_bounds__(block_threads) remember_kernel(const Attention stage) {
-  Head<Cached>(stage).remember();
+__global__ void __launch_bounds__(block_threads) store_kv_kernel(const Attention stage) {
+  Head<Cached>(stage).store_kv();
 }
 
 template <class Cached>
@@ -189,7 +189,7 @@ __global__ void __launch_bounds__(block_threads) attend_kernel(const Attention s
   __shared__ Shared shared;
   Head<Cached> head(stage);
   // No other block needs a lone row's key, so it can do without a launch of its own.
-  if (gridDim.x == 1) head.remember();
+  if (gridDim.x == 1) head.store_kv();
   head.attend(shared);
 }
 
@@ -198,7 +198,7 @@ cudaError_t attend_as(const Attention& stage, int rows, cudaStream_t stream) {
   const dim3 blocks(rows, stage.heads);
   if (rows > 1) {
     const int threads = (stage.cached_size + warp_lanes - 1) / warp_lanes * warp_lanes;
-    const cudaError_t status = launch(remember_kernel<Cached>, blocks, threads, stream, stage);
+    const cudaError_t status = launch(store_kv_kernel<Cached>, blocks, threads, stream, stage);
     if (status != cudaSuccess) return status;
   }
   return launch(attend_kernel<Cached>, blocks, block_threads, stream, stage);

@@ -1,5 +1,7 @@
 #include "base/arena.hpp"
 
+#include <algorithm>
+#include <cstring>
 #include <limits>
 #include <new>
 
@@ -30,6 +32,14 @@ Arena::Arena(std::span<std::byte> memory, std::size_t alignment)
 
 void Arena::Release::operator()(std::byte* memory) const noexcept {
   ::operator delete (memory, std::align_val_t{cache_line});
+}
+
+void Arena::clear(std::uint64_t offset, std::uint64_t bytes) const noexcept {
+  const auto part =
+      memory_.subspan(offset, std::min<std::uint64_t>(bytes, memory_.size() - offset));
+  ASAN_UNPOISON_MEMORY_REGION(part.data(), part.size());
+  std::memset(part.data(), 0, part.size());
+  ASAN_POISON_MEMORY_REGION(part.data(), part.size());
 }
 
 std::byte* Arena::take_bytes(std::uint64_t bytes, Use use) {

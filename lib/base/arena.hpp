@@ -38,6 +38,9 @@ class Arena {
     return items;
   }
 
+  /// Writes zeros to a part of the memory, before any of it is handed out.
+  void clear(std::uint64_t offset, std::uint64_t bytes) const noexcept;
+
   std::uint64_t taken(Use use) const { return taken_[static_cast<std::size_t>(use)]; }
   std::uint64_t taken() const { return taken_[0] + taken_[1] + taken_[2] + taken_[3]; }
 

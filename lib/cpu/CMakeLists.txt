@@ -1,2 +1,3 @@
 target_sources(gpt2 PRIVATE
-  backend.cpp batch.cpp int8_rows.cpp isa.cpp layout.cpp packer.cpp row_reader.cpp weight_store.cpp workers.cpp)
+  backend.cpp batch.cpp int8_rows.cpp isa.cpp layout.cpp packer.cpp row_reader.cpp
+  weight_loader.cpp workers.cpp)

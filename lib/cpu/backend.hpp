@@ -1,16 +1,19 @@
+// The CPU back end, and the choice of kernels for this processor.
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "kernels/cpu/kernels.hpp"
 #include "model/backend.hpp"
-#include "model/stages.hpp"
 
 namespace gpt2::cpu {
 
-/// Starts no thread and takes no memory to speak of before it is laid out and loaded. `model` must
-/// live until then.
-std::unique_ptr<model::Backend> make_backend(const model::Network& model, Precision precision,
-                                             int threads, const kernels::Kernels& kernels);
+/// The kernels that this processor can run, fastest first.
+std::vector<const kernels::Kernels*> usable_kernels();
+/// The fastest, or those that GPT2_ISA names. Fails if they cannot run here.
+const kernels::Kernels& choose_kernels();
+
+std::unique_ptr<model::Hardware> make_hardware(const kernels::Kernels& kernels);
 
 }  // namespace gpt2::cpu

@@ -10,8 +10,6 @@ namespace {
 using model::Want;
 
 constexpr std::int64_t tile_microseconds = 100;
-/// What one core reads from memory in a microsecond, roughly.
-constexpr std::int64_t bytes_per_microsecond = 8'000;
 /// Half of a small second-level cache.
 constexpr std::size_t max_upcoming_bytes = 256 << 10;
 /// A multiple of the height of every instruction set's register tiles.
@@ -47,6 +45,9 @@ Batch::Batch(const kernels::Kernels& kernels, int threads, Layout layout,
       rows_(arena.make<model::Row>(capacity.rows, Use::scratch)),
       places_(arena.make<int>(capacity.rows, Use::scratch)),
       scores_(arena.make<model::TargetScore>(capacity.rows, Use::scratch)),
+      candidates_(arena.make<model::Candidates>(capacity.logit_rows, Use::scratch)),
+      candidate_lists_(
+          arena.make<model::Candidate>(capacity.logit_rows * model::max_top, Use::scratch)),
       runs_(arena.make<Range>(capacity.rows, Use::scratch)) {
   // Two phases for each stage, and three for each round of the head.
   const std::size_t phases = 2 * layout_.stages.size() + std::size_t{3} * capacity.rows;
@@ -75,7 +76,7 @@ std::span<const int> Batch::plan(std::span<const model::Row> rows) noexcept {
 
 void Batch::sort_rows(std::span<const model::Row> rows) {
   row_count_ = 0;
-  for (const Want want : {Want::nothing, Want::score, Want::logits}) {
+  for (const Want want : {Want::nothing, Want::score, Want::candidates, Want::logits}) {
     if (want == Want::score) first_wanted_ = row_count_;
     for (std::size_t i = 0; i < rows.size(); ++i) {
       if (rows[i].want != want) continue;
@@ -151,19 +152,19 @@ void Batch::plan_linear(const Stage& stage, Range rows) {
 
 void Batch::plan_attention(const Stage& stage) {
   const Attention& attention = *std::get_if<Attention>(&stage);
-  add_rows(&Batch::remember, stage, rows_for(model::Rows::all), 4);
+  add_rows(&Batch::store_kv, stage, rows_for(model::Rows::all), 4);
   const int first = attention.rows == model::Rows::all ? 0 : first_wanted_run_;
   const Range runs{first, run_count_ - first};
   add({&Batch::attend, &stage, runs, 1, 1}, runs.count * attention.heads);
 }
 
 /// Rows take turns in the logits buffer. The last round is a full one, so it holds all the rows
-/// that want logits.
+/// that want candidates or logits.
 void Batch::plan_head(const Stage& stage) {
   for (Range left = rows_for(model::Rows::wanted); left.count > 0;) {
     const Range round{left.first, (left.count - 1) % logit_rows_ + 1};
     plan_linear(stage, round);
-    if (rows_[round.first].want == Want::score) add_rows(&Batch::score_targets, stage, round, 1);
+    if (rows_[round.first].want != Want::logits) add_rows(&Batch::summarise, stage, round, 1);
     first_with_logits_ = round.first;
     left = {round.end(), left.count - round.count};
   }
@@ -197,7 +198,9 @@ void Batch::spent(std::optional<int> phase, Clock::duration time) noexcept {
 Profile::Line Batch::line_of(const Phase& phase) const {
   if (phase.task == &Batch::embed) return Profile::embedding;
   if (phase.task == &Batch::prepare) return Profile::inputs;
-  if (phase.task == &Batch::score_targets) return Profile::scores;
+  if (phase.task == &Batch::summarise) {
+    return rows_[phase.rows.first].want == Want::score ? Profile::scores : Profile::candidates;
+  }
   if (std::holds_alternative<Attention>(*phase.stage)) return Profile::attention;
   if (std::holds_alternative<Head>(*phase.stage)) return Profile::head;
   switch (linear_of(*phase.stage).then) {
@@ -254,7 +257,7 @@ void Batch::multiply(const Phase& phase, int tile, int /*thread*/) {
                      .to_stride = linear.to.stride});
 }
 
-void Batch::remember(const Phase& phase, int tile, int /*thread*/) {
+void Batch::store_kv(const Phase& phase, int tile, int /*thread*/) {
   const Attention& attention = *std::get_if<Attention>(phase.stage);
   const int width = attention.to.width;
   const Range rows = phase.rows.piece(tile, phase.tile_rows);
@@ -262,7 +265,7 @@ void Batch::remember(const Phase& phase, int tile, int /*thread*/) {
     for (int row = rows.first; row < rows.end(); ++row) {
       const int position = rows_[row].position;
       const float* key = attention.from.row(row) + width + head * layout_.head_size;
-      kernels_.remember(attention.cache(head), rows_[row].pages[position / model::page_positions],
+      kernels_.store_kv(attention.cache(head), rows_[row].pages[position / model::page_positions],
                         position % model::page_positions, key, key + width);
     }
   }
@@ -284,13 +287,18 @@ void Batch::attend(const Phase& phase, int tile, int thread) {
                                           .to_stride = attention.to.stride});
 }
 
-void Batch::score_targets(const Phase& phase, int tile, int /*thread*/) {
-  const int row = phase.rows.first + tile;
-  if (rows_[row].want != Want::score) return;
-  const float* logits = layout_.logits.row(tile);
-  const Token target = rows_[row].target;
-  const auto [normaliser, rank] = kernels_.score(logits, layout_.logits.width, target);
-  scores_[row] = {static_cast<float>(logits[target] - normaliser), rank};
+void Batch::summarise(const Phase& phase, int tile, int thread) {
+  const model::Row& row = rows_[phase.rows.first + tile];
+  const std::span<float> logits(layout_.logits.row(tile), layout_.logits.width);
+  if (row.want == Want::score) {
+    const auto [log_sum_exp, rank] = kernels_.score(logits.data(), int(logits.size()), row.target);
+    scores_[phase.rows.first + tile] = {static_cast<float>(logits[row.target] - log_sum_exp), rank};
+  } else if (row.want == Want::candidates) {
+    const std::span<float> scratch(layout_.scores.row(thread), layout_.scores.width);
+    candidates_[tile] =
+        model::select_candidates(kernels_, row, logits, scratch,
+                                 candidate_lists_.subspan(std::size_t(tile) * model::max_top));
+  }
 }
 
 std::span<float> Batch::logits(int row) const noexcept {

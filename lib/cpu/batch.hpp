@@ -11,6 +11,9 @@
 
 namespace gpt2::cpu {
 
+/// What one core reads from memory in a microsecond, roughly.
+inline constexpr std::int64_t bytes_per_microsecond = 8'000;
+
 class Batch final : public Work {
  public:
   Batch(const kernels::Kernels& kernels, int threads, Layout layout,
@@ -26,6 +29,9 @@ class Batch final : public Work {
 
   std::span<const StageTime> profile() const noexcept { return profile_.times(); }
   std::span<float> logits(int row) const noexcept;
+  model::Candidates candidates(int row) const noexcept {
+    return candidates_[places_[row] - first_with_logits_];
+  }
   model::TargetScore score(int row) const noexcept { return scores_[places_[row]]; }
 
  private:
@@ -62,24 +68,27 @@ class Batch final : public Work {
   void embed(const Phase& phase, int tile, int thread);
   void prepare(const Phase& phase, int tile, int thread);
   void multiply(const Phase& phase, int tile, int thread);
-  void remember(const Phase& phase, int tile, int thread);
+  void store_kv(const Phase& phase, int tile, int thread);
   void attend(const Phase& phase, int tile, int thread);
-  void score_targets(const Phase& phase, int tile, int thread);
+  void summarise(const Phase& phase, int tile, int thread);
 
   const kernels::Kernels& kernels_;
   int threads_;
   Layout layout_;
   int logit_rows_;
 
-  /// In the order of what they want: nothing, a score, logits. So each stage covers one range.
+  /// In the order of what they want: nothing, a score, candidates, logits. So each stage covers one
+  /// range.
   std::span<model::Row> rows_;
   std::span<int> places_;  ///< Where each of the caller's rows went.
   std::span<model::TargetScore> scores_;
+  std::span<model::Candidates> candidates_;  ///< By row of the logits buffer.
+  std::span<model::Candidate> candidate_lists_;
   int row_count_ = 0;
   int first_wanted_ = 0;
   int first_with_logits_ = 0;  ///< The row whose logits are first in their buffer at the end.
 
-  std::span<Range> runs_;  ///< Consecutive rows of one text, which attend together.
+  std::span<Range> runs_;  ///< Consecutive rows of one sequence, which attend together.
   int run_count_ = 0;
   int first_wanted_run_ = 0;
 

@@ -1,11 +1,10 @@
-#include "cpu/isa.hpp"
-
 #include <cstdlib>
 #include <string>
 #include <string_view>
 
 #include "base/failure.hpp"
 #include "base/processor.hpp"
+#include "cpu/backend.hpp"
 
 namespace gpt2::cpu {
 

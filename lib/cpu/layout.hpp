@@ -1,4 +1,4 @@
-// The stage list bound to memory: all that the CPU back end holds.
+// The stage list bound to memory: first to a model's weights, then to each engine's buffers.
 #pragma once
 
 #include <cstddef>
@@ -6,17 +6,17 @@
 #include <variant>
 #include <vector>
 
-#include "cpu/weight_store.hpp"
+#include "cpu/weight_loader.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "model/backend.hpp"
-#include "model/stages.hpp"
 
 namespace gpt2::cpu {
 
 struct Activations {
+  model::Buffer name = {};
+  int width = 0;
   float* data = nullptr;
   std::size_t stride = 0;
-  int width = 0;
 
   float* row(int index) const { return data + index * stride; }
 };
@@ -38,13 +38,13 @@ struct Linear {
 };
 
 struct Attention {
-  kernels::HeadCache first_head;
-  std::size_t head_bytes;
   int heads;
   float scale;
   Activations from;
   Activations to;
   model::Rows rows;
+  kernels::HeadCache first_head = {};
+  std::size_t head_bytes = 0;
 
   kernels::HeadCache cache(int head) const {
     kernels::HeadCache cache = first_head;
@@ -60,15 +60,20 @@ struct Head {
 
 using Stage = std::variant<Embed, Linear, Attention, Head>;
 
+/// The stages with their weights in place, but with no activations or KV cache yet.
+std::vector<Stage> place_weights(const model::Network& network, int context, WeightLoader& loader,
+                                 Arena& arena);
+
+/// All that one engine's back end holds.
 struct Layout {
   std::vector<Stage> stages;
   kernels::Inputs inputs = {};  ///< Shared by the linear stages, one after another.
-  Activations scores;           ///< Attention's scratch, a row for each thread.
+  Activations scores;           ///< Scratch for attention and the controls, a row for each thread.
   Activations logits;
   int head_size = 0;
 };
 
-Layout lay_out(const model::Network& model, Precision precision, int threads,
-               const model::Capacity& capacity, WeightStore& store, Arena& arena);
+Layout place_buffers(std::vector<Stage> stages, Precision precision, int threads,
+                     const model::Capacity& capacity, Arena& arena);
 
 }  // namespace gpt2::cpu

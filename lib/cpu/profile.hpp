@@ -23,6 +23,7 @@ class alignas(64) Profile {
     feed_forward_out,
     head,
     scores,
+    candidates,
     waiting,
   };
 
@@ -40,6 +41,7 @@ class alignas(64) Profile {
       {"feed-forward out"},
       {"head"},
       {"log-probabilities"},
+      {"candidates"},
       {"waiting for threads"},
   }};
 };

@@ -1,12 +1,12 @@
-target_sources(gpt2 PRIVATE self_test.cpp)
+target_sources(gpt2 PRIVATE card.cpp)
 if(NOT GPT2_WITH_CUDA)
-  target_sources(gpt2 PRIVATE gpu_absent.cpp)
+  target_sources(gpt2 PRIVATE backend_absent.cpp)
   return()
 endif()
 
 target_sources(gpt2 PRIVATE
-  backend.cpp batch.cpp blas.cpp gpu.cpp graphs.cpp layout.cpp libraries.cpp session.cpp status.cpp
-  upload.cpp)
+  backend.cpp batch.cpp blas.cpp graphs.cpp layout.cpp libraries.cpp session.cpp status.cpp
+  self_test.cpp upload.cpp)
 get_filename_component(library_folder "${GPT2_CUDART}" DIRECTORY)
 if(WIN32)
   # The DLLs are beside nvcc, and from CUDA 13 on in a folder below it.

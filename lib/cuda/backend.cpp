@@ -1,12 +1,13 @@
 #include "cuda/backend.hpp"
 
+#include <atomic>
 #include <optional>
 #include <thread>
 #include <utility>
 
-#include "base/failure.hpp"
 #include "cuda/batch.hpp"
 #include "cuda/graphs.hpp"
+#include "cuda/self_test.hpp"
 #include "cuda/status.hpp"
 #include "cuda/upload.hpp"
 
@@ -19,31 +20,55 @@ using Block = Session::Block;
 constexpr std::uint64_t stage_bytes = 2 << 10;
 constexpr std::size_t message_bytes = 512;
 
+/// What a model's weights and back ends share of their card.
+struct Target {
+  Card card;
+  bool cudnn;
+  const kernels::Kernels& kernels;
+  /// It loads the weights, and serves one engine at a time, so that a lone engine needs no second
+  /// cuBLAS. Null until the card is started.
+  std::unique_ptr<Session> session = {};
+  mutable std::atomic<bool> session_is_lent = false;
+};
+
+/// The target's session if no other engine has it, else one of its own.
+class SessionLease {
+ public:
+  explicit SessionLease(const Target& target) : target_(target) {
+    if (target.session_is_lent.exchange(true)) own_.emplace(target.card);
+  }
+  SessionLease(const SessionLease&) = delete;
+  SessionLease& operator=(const SessionLease&) = delete;
+  ~SessionLease() {
+    if (!own_) target_.session_is_lent = false;
+  }
+
+  Session& session() { return own_ ? *own_ : *target_.session; }
+
+ private:
+  const Target& target_;
+  std::optional<Session> own_;
+};
+
 class CudaBackend final : public model::Backend {
  public:
-  CudaBackend(const model::Network& network, Precision precision, Target target,
-              const kernels::Kernels& kernels)
-      : network_(network), precision_(precision), target_(std::move(target)), kernels_(kernels) {}
-
-  std::string name() const override { return target_.card.description; }
-
-  void lay_out(const model::Capacity& capacity, Arena& /*arena*/) override {
-    capacity_ = capacity;
-    bind({}, {});
+  CudaBackend(const Target& target, const PlacedWeights& weights, const model::Capacity& capacity)
+      : target_(target), weights_(weights), capacity_(capacity) {
+    lay_out({}, {});
   }
 
-  std::uint64_t overhead_bytes() const override {
-    return pinned_.taken() + upload_bytes(layout_.cargo, precision_) +
-           network_.stages.size() * stage_bytes;
+  model::Footprint footprint() const override {
+    return model::Footprint::of(card_arena_,
+                                pinned_arena_.taken() + weights_.body.size() * stage_bytes);
   }
-  const Arena* card_memory() const override { return &card_; }
 
-  void load(const std::function<void(double)>& progress) override {
+  void allocate(const model::Progress& /*progress*/) override {
     error_.message.reserve(message_bytes);
-    card_block_.emplace(session(), Block::Kind::card, card_.taken());
-    pinned_block_.emplace(session(), Block::Kind::pinned, pinned_.taken());
-    bind(card_block_->bytes(), pinned_block_->bytes());
-    upload(std::exchange(layout_.cargo, {}), precision_, session(), kernels_, progress);
+    lease_.emplace(target_);
+    card_block_.emplace(session(), Block::Kind::card, card_arena_.taken());
+    pinned_block_.emplace(session(), Block::Kind::pinned, pinned_arena_.taken());
+    lay_out(card_block_->bytes(), pinned_block_->bytes());
+    for (const std::span<std::byte> zeros : layout_.zeros) session().clear(zeros);
     graphs_.emplace(session(), layout_, capacity_, target_.cudnn);
   }
 
@@ -73,20 +98,20 @@ class CudaBackend final : public model::Backend {
     return status_ == cudaSuccess ? nullptr : &error_;
   }
 
-  std::span<float> logits(int row) noexcept override { return batch_->logits(row); }
-  std::optional<double> normaliser(int row) const noexcept override {
-    return batch_->normaliser(row);
-  }
   model::TargetScore score(int row) const noexcept override { return batch_->score(row); }
+  model::Candidates candidates(int row) const noexcept override { return batch_->candidates(row); }
+  std::span<float> logits(int row) noexcept override { return batch_->logits(row); }
 
  private:
-  Session& session() const { return *target_.session; }
+  const Card& card() const { return target_.card; }
+  Session& session() { return lease_->session(); }
 
-  void bind(std::span<std::byte> card, std::span<std::byte> pinned) {
-    card_ = Arena(card, card_alignment);
-    pinned_ = Arena(pinned, card_alignment);
-    layout_ = cuda::lay_out(network_, precision_, capacity_, target_.card, target_.cudnn, card_);
-    batch_.emplace(capacity_, network_.config.shape.vocabulary, target_.cudnn, pinned_);
+  void lay_out(std::span<std::byte> card_memory, std::span<std::byte> pinned_memory) {
+    card_arena_ = Arena(card_memory, card_alignment);
+    pinned_arena_ = Arena(pinned_memory, card_alignment);
+    layout_ = place_buffers(weights_, capacity_, card(), target_.cudnn, card_arena_);
+    batch_.emplace(target_.kernels, capacity_, weights_.shape.vocabulary, target_.cudnn,
+                   pinned_arena_);
   }
 
   /// Writes the message into room that is already there, as a step may not allocate.
@@ -97,18 +122,17 @@ class CudaBackend final : public model::Backend {
     error_.message.clear();
     fmt::format_to_n(
         std::back_inserter(error_.message), message_bytes, "{} failed: {} ({}); {}",
-        target_.card.description, cudaGetErrorString(status), cudaGetErrorName(status),
+        card().description, cudaGetErrorString(status), cudaGetErrorName(status),
         is_fatal(status) ? "CUDA is dead until the process restarts" : "submit the request again");
   }
 
-  const model::Network& network_;
-  Precision precision_;
-  Target target_;
-  const kernels::Kernels& kernels_;
+  const Target& target_;
+  const PlacedWeights& weights_;
   model::Capacity capacity_;
 
-  Arena card_;
-  Arena pinned_;
+  std::optional<SessionLease> lease_;
+  Arena card_arena_;
+  Arena pinned_arena_;
   std::optional<Block> card_block_;
   std::optional<Block> pinned_block_;
   Layout layout_;
@@ -119,11 +143,105 @@ class CudaBackend final : public model::Backend {
   Error error_ = {ErrorCode::device, {}};
 };
 
+class CudaWeights final : public model::PackedWeights {
+ public:
+  CudaWeights(const Target& target, const model::Network& network, Precision precision, int context)
+      : target_(target),
+        network_(network),
+        context_(context),
+        arena_({}, card_alignment),
+        placed_(place_weights(network, precision, context, arena_)),
+        host_bytes_(upload_bytes(placed_.cargo, precision) + network.stages.size() * stage_bytes) {}
+
+  model::Footprint footprint() const override { return model::Footprint::of(arena_, host_bytes_); }
+
+  void load(const model::Progress& progress) override {
+    block_.emplace(*target_.session, Block::Kind::card, arena_.taken());
+    arena_ = Arena(block_->bytes(), card_alignment);
+    placed_ = place_weights(network_, placed_.precision, context_, arena_);
+    upload(std::exchange(placed_.cargo, {}), placed_.precision, *target_.session, target_.kernels,
+           progress);
+  }
+
+  std::unique_ptr<model::Backend> make_backend(const model::Capacity& capacity,
+                                               int /*threads*/) const override {
+    return std::make_unique<CudaBackend>(target_, placed_, capacity);
+  }
+
+ private:
+  const Target& target_;
+  const model::Network& network_;  ///< Valid until the load is done.
+  int context_;
+  Arena arena_;
+  PlacedWeights placed_;
+  std::uint64_t host_bytes_;
+  std::optional<Block> block_;
+};
+
+std::uint64_t less(std::uint64_t bytes, std::uint64_t taken) {
+  return bytes - std::min(bytes, taken);
+}
+
+class Gpu final : public model::Hardware {
+ public:
+  Gpu(const Card& card, bool cudnn, const kernels::Kernels& kernels)
+      : target_{card, cudnn, kernels} {}
+
+  std::string name() const override { return card().description; }
+
+  model::Tuning tuning(Precision /*precision*/) const override {
+    return {.ample_rows = 192,
+            .ample_logit_rows = 48,
+            .prefill_rows_beside_decode = 48,
+            .row_cost = 0.1F};
+  }
+
+  std::optional<std::uint64_t> free_bytes() const override {
+    if (target_.session) return target_.session->free_bytes();
+    if (card().total_bytes == 0) return {};
+    return less(free_before(), driver_bytes());
+  }
+
+  std::unique_ptr<model::PackedWeights> pack(const model::Network& network, Precision precision,
+                                             int context, int /*threads*/) const override {
+    return std::make_unique<CudaWeights>(target_, network, precision, context);
+  }
+
+  bool is_card() const override { return true; }
+
+  std::uint64_t driver_bytes() const override {
+    // A context grows with the number of threads that the card runs, and so roughly with its
+    // memory.
+    if (!target_.session) return std::clamp(card().total_bytes / 32, MiB(192), MiB(768));
+    return less(free_before(), target_.session->free_bytes() + target_.session->allocated_bytes());
+  }
+
+  std::string other_users() const override { return card().users; }
+  void start() override { target_.session = std::make_unique<Session>(card()); }
+
+  void self_test(const model::Config& config, Precision precision,
+                 const model::Capacity& capacity) override {
+    compare_with_cpu(*this, config, precision, capacity, target_.kernels);
+  }
+
+ private:
+  const Card& card() const { return target_.card; }
+  std::uint64_t free_before() const { return card().free_bytes.value_or(card().total_bytes); }
+
+  Target target_;
+};
+
 }  // namespace
 
-std::unique_ptr<model::Backend> make_backend(const model::Network& network, Precision precision,
-                                             Target target, const kernels::Kernels& kernels) {
-  return std::make_unique<CudaBackend>(network, precision, std::move(target), kernels);
+std::unique_ptr<model::Hardware> make_hardware(const Card& card, const model::Config& config,
+                                               bool cudnn, const kernels::Kernels& kernels) {
+  if (config.head_size() > device::max_head_size) {
+    fail(ErrorCode::device,
+         "this model's attention heads have size {}, and the CUDA kernels take up to {}; use "
+         "`device = cpu`",
+         config.head_size(), device::max_head_size);
+  }
+  return std::make_unique<Gpu>(card, cudnn, kernels);
 }
 
 }  // namespace gpt2::cuda

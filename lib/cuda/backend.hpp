@@ -2,20 +2,15 @@
 
 #include <memory>
 
-#include "cuda/layout.hpp"
-#include "cuda/session.hpp"
+#include "cuda/card.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "model/backend.hpp"
 
 namespace gpt2::cuda {
 
-struct Target {
-  Card card;
-  bool cudnn = false;
-  std::shared_ptr<Session> session = {};  ///< Without one, a back end can only be laid out.
-};
-
-std::unique_ptr<model::Backend> make_backend(const model::Network& network, Precision precision,
-                                             Target target, const kernels::Kernels& kernels);
+/// Leaves the card alone until it is started. For a card without memory, it can only plan. Fails as
+/// `device` for a model that the CUDA kernels cannot run. `kernels` convert the weights.
+std::unique_ptr<model::Hardware> make_hardware(const Card& card, const model::Config& config,
+                                               bool cudnn, const kernels::Kernels& kernels);
 
 }  // namespace gpt2::cuda

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <utility>
 
 #include "cuda/buckets.hpp"
 
@@ -37,14 +35,16 @@ struct Queue {
   cudaError_t status = cudaSuccess;
 };
 
-double normaliser_of(const device::Summary& summary) {
+double log_sum_exp_of(const device::Summary& summary) {
   return summary.highest + std::log(double{summary.total});
 }
 
 }  // namespace
 
-Batch::Batch(const model::Capacity& capacity, int vocabulary, bool cudnn, Arena& arena)
-    : capacity_(capacity),
+Batch::Batch(const kernels::Kernels& kernels, const model::Capacity& capacity, int vocabulary,
+             bool cudnn, Arena& arena)
+    : kernels_(kernels),
+      capacity_(capacity),
       vocabulary_(vocabulary),
       stride_(round_up(vocabulary, 16)),
       cudnn_(cudnn),
@@ -53,11 +53,14 @@ Batch::Batch(const model::Capacity& capacity, int vocabulary, bool cudnn, Arena&
       wanted_(arena.make<device::Wanted>(capacity.rows + 2 * capacity.logit_rows, Use::other)),
       summaries_(arena.make<device::Summary>(capacity.rows, Use::scratch)),
       logits_(arena.make<float>(std::uint64_t{stride_} * capacity.logit_rows, Use::scratch)),
-      places_(arena.make<Place>(capacity.rows, Use::other)) {}
+      places_(arena.make<Place>(capacity.rows, Use::other)),
+      best_(arena.make<model::Candidate>(model::max_top, Use::other)),
+      scratch_(arena.make<float>(capacity.context, Use::scratch)) {}
 
 cudaError_t Batch::enqueue(std::span<const model::Row> rows, const Layout& layout,
                            const Graphs& graphs, cudaStream_t stream) noexcept {
   if (rows.empty()) return cudaSuccess;
+  rows_ = rows;
   const int bucket = bucket_for(int(rows.size()), capacity_.rows);
   const int entries = describe(rows, bucket);
   list_wanted(rows);
@@ -132,35 +135,38 @@ void Batch::list_wanted(std::span<const model::Row> rows) noexcept {
     if (row.want == Want::nothing) continue;
     const bool scored = row.want == Want::score;
     places_[i] = {.wanted = wanted_count_, .logits = scored ? 0 : with_logits++};
+    // The card finds the candidates, unless controls must come first.
+    const int with_padding = row.top + vocabulary_ - row.tokens;
+    const bool on_card =
+        row.want == Want::candidates && !row.controls.any() && with_padding <= model::max_top;
     wanted_[wanted_count_++] = {
-        .row = i, .target = scored || row.top > 0 ? row.target : -1, .top = row.top};
+        .row = i, .target = scored || on_card ? row.target : -1, .top = on_card ? with_padding : 0};
   }
   std::fill_n(wanted_.begin() + wanted_count_, 2 * capacity_.logit_rows, filler_wanted);
 }
 
-std::span<float> Batch::logits(int row) noexcept {
-  Place& place = places_[row];
-  const std::span<float> logits = logits_at(place.logits).first(vocabulary_);
-  const int top = wanted_[place.wanted].top;
-  if (top > 0 && !std::exchange(place.spread, true)) {
-    std::ranges::fill(logits, -std::numeric_limits<float>::infinity());
-    for (const auto [logit, token] : std::span(summaries_[place.wanted].top).first(top)) {
-      // A faulty card must not make us write beyond the row.
-      if (token >= 0 && token < vocabulary_) logits[token] = logit;
-    }
-  }
-  return logits;
+std::span<float> Batch::logits(int row) const noexcept {
+  return logits_at(places_[row].logits).first(vocabulary_);
 }
 
-std::optional<double> Batch::normaliser(int row) const noexcept {
+model::Candidates Batch::candidates(int row) const noexcept {
   const int wanted = places_[row].wanted;
-  if (wanted_[wanted].top == 0) return {};
-  return normaliser_of(summaries_[wanted]);
+  if (wanted_[wanted].top == 0)
+    return select_candidates(kernels_, rows_[row], logits(row), scratch_, best_);
+  const device::Summary& summary = summaries_[wanted];
+  int count = 0;
+  for (const auto [logit, token] : std::span(summary.top).first(wanted_[wanted].top)) {
+    // A faulty card must not make us read beyond the vocabulary.
+    if (token >= 0 && token < rows_[row].tokens && count < rows_[row].top)
+      best_[count++] = {logit, token};
+  }
+  const double log_sum_exp = log_sum_exp_of(summary);
+  return {best_.first(count), log_sum_exp, !std::isfinite(log_sum_exp)};
 }
 
 model::TargetScore Batch::score(int row) const noexcept {
   const device::Summary& summary = summaries_[places_[row].wanted];
-  return {static_cast<float>(summary.target_logit - normaliser_of(summary)), summary.rank};
+  return {static_cast<float>(summary.target_logit - log_sum_exp_of(summary)), summary.rank};
 }
 
 }  // namespace gpt2::cuda

@@ -1,7 +1,6 @@
 // The host's side of a batch: what is sent to the card, and what comes back.
 #pragma once
 
-#include <optional>
 #include <span>
 
 #include "cuda/graphs.hpp"
@@ -12,15 +11,16 @@ namespace gpt2::cuda {
 class Batch {
  public:
   /// The arena's memory must be pinned, or the copies would wait for the card.
-  Batch(const model::Capacity& capacity, int vocabulary, bool cudnn, Arena& arena);
+  Batch(const kernels::Kernels& kernels, const model::Capacity& capacity, int vocabulary,
+        bool cudnn, Arena& arena);
 
   /// Queues all the work, and does not wait.
   cudaError_t enqueue(std::span<const model::Row> rows, const Layout& layout, const Graphs& graphs,
                       cudaStream_t stream) noexcept;
 
   /// Once the stream is idle, these are as in `model::Backend`.
-  std::span<float> logits(int row) noexcept;
-  std::optional<double> normaliser(int row) const noexcept;
+  std::span<float> logits(int row) const noexcept;
+  model::Candidates candidates(int row) const noexcept;
   model::TargetScore score(int row) const noexcept;
 
  private:
@@ -28,7 +28,6 @@ class Batch {
   struct Place {
     int wanted = 0;
     int logits = 0;
-    bool spread = false;  ///< Whether its highest logits have been set out in a whole row.
   };
 
   /// Returns the number of entries in the page tables.
@@ -36,6 +35,7 @@ class Batch {
   void list_wanted(std::span<const model::Row> rows) noexcept;
   std::span<float> logits_at(int index) const { return logits_.subspan(index * stride_, stride_); }
 
+  const kernels::Kernels& kernels_;
   model::Capacity capacity_;
   int vocabulary_;
   std::size_t stride_;
@@ -47,6 +47,9 @@ class Batch {
   std::span<device::Summary> summaries_;
   std::span<float> logits_;
   std::span<Place> places_;
+  std::span<const model::Row> rows_;
+  std::span<model::Candidate> best_;  ///< Those of the row that was last asked for.
+  std::span<float> scratch_;
 };
 
 }  // namespace gpt2::cuda

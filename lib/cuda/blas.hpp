@@ -9,7 +9,7 @@
 #include <span>
 
 #include "base/shared_library.hpp"
-#include "doctor/cards.hpp"
+#include "cuda/card.hpp"
 
 namespace gpt2::cuda {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "doctor/cards.hpp"
+#include "cuda/card.hpp"
 
 struct CUstream_st;
 

@@ -13,7 +13,7 @@ namespace gpt2::cuda {
 
 class Graphs {
  public:
-  /// The layout's cargo must be in place.
+  /// The weights must be in place, and the layout's zeros cleared.
   Graphs(const Session& session, const Layout& layout, const model::Capacity& capacity, bool cudnn);
   Graphs(const Graphs&) = delete;
   Graphs& operator=(const Graphs&) = delete;

@@ -16,117 +16,66 @@ static_assert(model::page_positions == device::page_positions && model::max_top 
 
 int largest_bucket(int rows) { return bucket_for(rows, rows); }
 
-class Binder {
+std::uint64_t float_bytes(Precision precision) { return precision == Precision::f32 ? 4 : 2; }
+
+class WeightPlacer {
  public:
-  Binder(const model::Network& network, Precision precision, const model::Capacity& capacity,
-         bool cudnn, Arena& arena)
+  WeightPlacer(const model::Network& network, int context, Arena& arena, PlacedWeights& placed)
       : network_(network),
-        precision_(precision),
-        capacity_(capacity),
-        cudnn_(cudnn),
-        arena_(arena) {
-    layout_.layers = network.config.shape.layers;
-    layout_.agenda = Agenda(capacity, arena);
-    layout_.cargo.zeros.push_back(layout_.agenda.bytes(1));
-  }
+        precision_(placed.precision),
+        context_(context),
+        arena_(arena),
+        placed_(placed) {}
 
   void operator()(const model::Embed& stage) {
     // A tied table is placed once, here, so it is placed as the head needs it.
     const auto& head = std::get<model::Head>(network_.stages.back());
     const bool tied = head.weights.is_same_as(stage.tokens);
     model::Weight positions = stage.positions;
-    positions.rows = capacity_.context;
-    layout_.body.emplace_back(
-        device::Embed{.tokens = place(stage.tokens, tied ? &head.norm : nullptr),
-                      .positions = place(positions),
-                      .rows = layout_.agenda.rows(),
-                      .to = buffer(stage.to, stage.tokens.inputs())});
+    positions.rows = context_;
+    device::Embed embed{};
+    embed.tokens = place(stage.tokens, tied ? &head.norm : nullptr);
+    embed.positions = place(positions);
+    placed_.body.emplace_back(embed);
+    placed_.wiring.push_back({stage.to, stage.to});
   }
 
   void operator()(const model::Linear& stage) {
-    const model::Matrix& matrix = stage.weights.matrix;
-    const device::Linear linear{.norm = stage.norm ? place(*stage.norm) : device::Norm{},
-                                .matrix = place(matrix, nullptr),
-                                .bias = place(stage.weights.bias),
-                                .then = then(stage.then),
-                                .from = buffer(stage.from, matrix.inputs()),
-                                .picked = nullptr,
-                                .to = buffer(stage.to, matrix.outputs())};
-    make_room(linear.matrix, device::padded_outputs(linear.matrix));
-    layout_.body.emplace_back(linear);
+    device::Linear linear{};
+    if (stage.norm) linear.norm = place(*stage.norm);
+    linear.matrix = place(stage.weights.matrix, nullptr);
+    linear.bias = place(stage.weights.bias);
+    linear.then = then(stage.then);
+    placed_.body.emplace_back(linear);
+    placed_.wiring.push_back({stage.from, stage.to});
   }
 
   void operator()(const model::Attention& stage) {
-    const ModelShape& shape = network_.config.shape;
-    const int head_size = network_.config.head_size();
-    const int cached_size = round_up(head_size, device::cache_padding);
-    const auto cache = [&] {
-      const std::uint64_t bytes =
-          float_bytes() * shape.heads * capacity_.pages * device::page_positions * cached_size;
-      return arena_.take<std::byte>(bytes, Use::kv).data();
-    };
-    layout_.body.emplace_back(device::Attention{.heads = shape.heads,
-                                                .head_size = head_size,
-                                                .cached_size = cached_size,
-                                                .pages = capacity_.pages,
-                                                .half = precision_ != Precision::f32,
-                                                .keys = cache(),
-                                                .values = cache(),
-                                                .scale = stage.scale,
-                                                .rows = layout_.agenda.rows(),
-                                                .tables = layout_.agenda.tables(),
-                                                .from = buffer(stage.from, 3 * shape.width),
-                                                .to = buffer(stage.to, shape.width)});
+    device::Attention attention{};
+    attention.heads = placed_.shape.heads;
+    attention.head_size = network_.config.head_size();
+    attention.cached_size = round_up(attention.head_size, device::cache_padding);
+    attention.half = precision_ != Precision::f32;
+    attention.scale = stage.scale;
+    placed_.body.emplace_back(attention);
+    placed_.wiring.push_back({stage.from, stage.to});
   }
 
   void operator()(const model::Head& stage) {
-    const int rows = largest_bucket(capacity_.logit_rows);
-    layout_.head = {.norm = place(stage.norm),
-                    .matrix = place(stage.weights, &stage.norm),
-                    .bias = nullptr,
-                    .then = device::Then::store,
-                    .from = buffer(stage.from, stage.weights.inputs()),
-                    .picked = zeroed<device::Wanted>(rows, Use::other),
-                    .to = activations(rows, stage.weights.outputs())};
-    // The head is widened in tiles, in the room that the layers need.
-    make_room(layout_.head.matrix, device::block_outputs);
-    layout_.summarise = {.logits = layout_.head.to,
-                         .vocabulary = stage.weights.outputs(),
-                         .wanted = layout_.head.picked,
-                         .to = zeroed<device::Summary>(rows, Use::scratch)};
-  }
-
-  Layout finish(const Card& card) {
-    const std::uint64_t rows = capacity_.rows;
-    layout_.prepared = zeroed<std::byte>(rows * most_columns_ * float_bytes(), Use::scratch);
-    if (precision_ == Precision::int8) layout_.widened = arena_.take<Half>(widened_, Use::scratch);
-    if (!layout_.widened.empty())
-      layout_.cargo.zeros.push_back(std::as_writable_bytes(layout_.widened));
-    layout_.blas_workspace = arena_.take<std::byte>(Blas::workspace_bytes(card), Use::scratch);
-    if (cudnn_) {
-      layout_.queries = zeroed<Half>(rows * network_.config.shape.width, Use::scratch);
-      layout_.results = zeroed<Half>(rows * network_.config.shape.width, Use::scratch);
-      layout_.cudnn_workspace =
-          arena_.take<std::byte>(FusedAttention::workspace_bytes, Use::scratch).data();
-    }
-    return std::move(layout_);
+    placed_.head.norm = place(stage.norm);
+    placed_.head.matrix = place(stage.weights, &stage.norm);
+    placed_.head.then = device::Then::store;
+    placed_.wiring.push_back({stage.from, stage.from});
   }
 
  private:
-  std::uint64_t float_bytes() const { return precision_ == Precision::f32 ? 4 : 2; }
-
-  template <class T>
-  T* zeroed(std::uint64_t count, Use use) {
-    const std::span<T> memory = arena_.take<T>(count, use);
-    layout_.cargo.zeros.push_back(std::as_writable_bytes(memory));
-    return memory.data();
-  }
-
   const float* place(const model::Weight& weight) {
     const auto count =
         round_up<std::uint64_t>(std::uint64_t(weight.rows) * weight.columns, device::group_inputs);
-    layout_.cargo.floats.push_back({weight, zeroed<float>(count, Use::weights)});
-    return layout_.cargo.floats.back().to;
+    const std::span<float> memory = arena_.take<float>(count, Use::weights);
+    placed_.cargo.zeros.push_back(std::as_writable_bytes(memory));
+    placed_.cargo.floats.push_back({weight, memory.data()});
+    return placed_.cargo.floats.back().to;
   }
 
   device::Norm place(const model::Norm& norm) {
@@ -134,7 +83,7 @@ class Binder {
   }
 
   device::Matrix place(const model::Matrix& source, const model::Norm* outliers_from) {
-    for (const Cargo::Matrix& placed : layout_.cargo.matrices) {
+    for (const Cargo::Matrix& placed : placed_.cargo.matrices) {
       if (placed.source.is_same_as(source)) return placed.to;
     }
     Cargo::Matrix cargo{.source = source, .gains = {}, .to = {}};
@@ -146,7 +95,7 @@ class Binder {
     const std::uint64_t count = outputs * matrix.columns;
     if (precision_ != Precision::int8) {
       matrix.format = precision_ == Precision::f16 ? device::Format::f16 : device::Format::f32;
-      matrix.values = arena_.take<std::byte>(count * float_bytes(), Use::weights).data();
+      matrix.values = arena_.take<std::byte>(count * float_bytes(precision_), Use::weights).data();
     } else {
       matrix.format = device::Format::int8;
       matrix.values = arena_.take<std::byte>(count, Use::weights).data();
@@ -157,7 +106,96 @@ class Binder {
         matrix.exact_from = arena_.take<std::int32_t>(device::exact_inputs, Use::weights).data();
       }
     }
-    return layout_.cargo.matrices.emplace_back(cargo).to;
+    return placed_.cargo.matrices.emplace_back(cargo).to;
+  }
+
+  device::Then then(model::Then then) const {
+    if (then == model::Then::store) return device::Then::store;
+    if (then == model::Then::add) return device::Then::add;
+    const model::Activation activation = network_.config.activation;
+    if (activation == model::Activation::relu) return device::Then::relu;
+    return activation == model::Activation::gelu_erf ? device::Then::gelu_erf
+                                                     : device::Then::gelu_tanh;
+  }
+
+  const model::Network& network_;
+  Precision precision_;
+  int context_;
+  Arena& arena_;
+  PlacedWeights& placed_;
+};
+
+class BufferPlacer {
+ public:
+  using Wiring = PlacedWeights::Wiring;
+
+  BufferPlacer(const PlacedWeights& weights, const model::Capacity& capacity, Arena& arena,
+               Layout& layout)
+      : width_(weights.shape.width),
+        precision_(weights.precision),
+        capacity_(capacity),
+        arena_(arena),
+        layout_(layout) {}
+
+  void bind(device::Embed& stage, Wiring wiring) {
+    stage.rows = layout_.agenda.rows();
+    stage.to = buffer(wiring.to, width_);
+  }
+
+  void bind(device::Linear& stage, Wiring wiring) {
+    stage.from = buffer(wiring.from, stage.matrix.inputs);
+    stage.to = buffer(wiring.to, stage.matrix.outputs);
+    make_room(stage.matrix, device::padded_outputs(stage.matrix));
+  }
+
+  void bind(device::Attention& stage, Wiring wiring) {
+    const std::uint64_t bytes = float_bytes(precision_) * stage.heads * capacity_.pages *
+                                device::page_positions * stage.cached_size;
+    stage.pages = capacity_.pages;
+    stage.keys = arena_.take<std::byte>(bytes, Use::kv).data();
+    stage.values = arena_.take<std::byte>(bytes, Use::kv).data();
+    stage.rows = layout_.agenda.rows();
+    stage.tables = layout_.agenda.tables();
+    stage.from = buffer(wiring.from, 3 * width_);
+    stage.to = buffer(wiring.to, width_);
+  }
+
+  void bind_head(Wiring wiring) {
+    const int rows = largest_bucket(capacity_.logit_rows);
+    device::Linear& head = layout_.head;
+    head.from = buffer(wiring.from, width_);
+    head.picked = zeroed<device::Wanted>(rows, Use::other);
+    head.to = activations(rows, head.matrix.outputs);
+    // The head is widened in tiles, in the room that the layers need.
+    make_room(head.matrix, device::block_outputs);
+    layout_.summarise = {.logits = head.to,
+                         .vocabulary = head.matrix.outputs,
+                         .wanted = head.picked,
+                         .to = zeroed<device::Summary>(rows, Use::scratch)};
+  }
+
+  void place_scratch(const Card& card, bool cudnn) {
+    const std::uint64_t rows = capacity_.rows;
+    layout_.prepared =
+        zeroed<std::byte>(rows * most_columns_ * float_bytes(precision_), Use::scratch);
+    if (precision_ == Precision::int8) {
+      layout_.widened = arena_.take<Half>(widened_, Use::scratch);
+      layout_.zeros.push_back(std::as_writable_bytes(layout_.widened));
+    }
+    layout_.blas_workspace = arena_.take<std::byte>(Blas::workspace_bytes(card), Use::scratch);
+    if (!cudnn) return;
+    layout_.queries = zeroed<Half>(rows * width_, Use::scratch);
+    layout_.results = zeroed<Half>(rows * width_, Use::scratch);
+    layout_.cudnn_workspace =
+        arena_.take<std::byte>(FusedAttention::workspace_bytes, Use::scratch).data();
+  }
+
+ private:
+  template <class T>
+  T* zeroed(std::uint64_t count, Use use) {
+    const std::span<T> memory = arena_.take<T>(count, use);
+    layout_.zeros.push_back(std::as_writable_bytes(memory));
+    return memory.data();
   }
 
   /// For the operands of cuBLAS. It allows for exact inputs, as a counted matrix does not show any.
@@ -178,21 +216,11 @@ class Binder {
     return buffer;
   }
 
-  device::Then then(model::Then then) const {
-    if (then == model::Then::store) return device::Then::store;
-    if (then == model::Then::add) return device::Then::add;
-    const model::Activation activation = network_.config.activation;
-    if (activation == model::Activation::relu) return device::Then::relu;
-    return activation == model::Activation::gelu_erf ? device::Then::gelu_erf
-                                                     : device::Then::gelu_tanh;
-  }
-
-  const model::Network& network_;
+  int width_;
   Precision precision_;
   const model::Capacity& capacity_;
-  bool cudnn_;
   Arena& arena_;
-  Layout layout_;
+  Layout& layout_;
   std::array<device::Activations, model::buffer_count> buffers_ = {};
   std::uint64_t most_columns_ = 0;
   std::uint64_t widened_ = 0;
@@ -207,11 +235,30 @@ Agenda::Agenda(const model::Capacity& capacity, Arena& arena)
   start_ = arena.take<std::byte>(tables_at_ + entries * sizeof(std::int32_t), Use::other).data();
 }
 
-Layout lay_out(const model::Network& network, Precision precision, const model::Capacity& capacity,
-               const Card& card, bool cudnn, Arena& arena) {
-  Binder binder(network, precision, capacity, cudnn, arena);
-  for (const model::Stage& stage : network.stages) std::visit(binder, stage);
-  return binder.finish(card);
+PlacedWeights place_weights(const model::Network& network, Precision precision, int context,
+                            Arena& arena) {
+  PlacedWeights placed{network.config.shape, precision};
+  WeightPlacer placer(network, context, arena, placed);
+  for (const model::Stage& stage : network.stages) std::visit(placer, stage);
+  return placed;
+}
+
+Layout place_buffers(const PlacedWeights& weights, const model::Capacity& capacity,
+                     const Card& card, bool cudnn, Arena& arena) {
+  Layout layout;
+  layout.agenda = Agenda(capacity, arena);
+  layout.zeros.push_back(layout.agenda.bytes(1));
+  layout.body = weights.body;
+  layout.layers = weights.shape.layers;
+  layout.head = weights.head;
+
+  BufferPlacer placer(weights, capacity, arena, layout);
+  for (std::size_t i = 0; i < layout.body.size(); ++i) {
+    std::visit([&](auto& stage) { placer.bind(stage, weights.wiring[i]); }, layout.body[i]);
+  }
+  placer.bind_head(weights.wiring.back());
+  placer.place_scratch(card, cudnn);
+  return layout;
 }
 
 }  // namespace gpt2::cuda

@@ -1,4 +1,5 @@
-// The stage list bound to the card's memory: all that the CUDA back end holds there.
+// The stage list bound to the card's memory: first to a model's weights, then to each engine's
+// buffers.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +10,7 @@
 #include <vector>
 
 #include "base/arena.hpp"
-#include "doctor/cards.hpp"
+#include "cuda/card.hpp"
 #include "kernels/cuda/kernels.hpp"
 #include "model/backend.hpp"
 #include "model/stages.hpp"
@@ -67,9 +68,28 @@ struct Cargo {
   std::vector<Matrix> matrices;
 };
 
+/// The stages with their weights in place, but with no activations or KV cache yet.
+struct PlacedWeights {
+  struct Wiring {
+    model::Buffer from;
+    model::Buffer to;
+  };
+
+  ModelShape shape;
+  Precision precision;
+  std::vector<Stage> body = {};  ///< The embedding, and then layers that are alike in shape.
+  device::Linear head = {};
+  std::vector<Wiring> wiring = {};  ///< For each stage of the body, and then the head.
+  Cargo cargo = {};
+};
+
+PlacedWeights place_weights(const model::Network& network, Precision precision, int context,
+                            Arena& arena);
+
+/// All that one engine holds on the card.
 struct Layout {
   Agenda agenda;
-  std::vector<Stage> body;  ///< The embedding, and then layers that are alike in shape.
+  std::vector<Stage> body;
   int layers = 0;
   device::Linear head = {};
   device::Summarise summarise = {};
@@ -83,10 +103,10 @@ struct Layout {
   device::Half* results = nullptr;
   void* cudnn_workspace = nullptr;
 
-  Cargo cargo;
+  std::vector<std::span<std::byte>> zeros;  ///< To be cleared before the first launch.
 };
 
-Layout lay_out(const model::Network& network, Precision precision, const model::Capacity& capacity,
-               const Card& card, bool cudnn, Arena& arena);
+Layout place_buffers(const PlacedWeights& weights, const model::Capacity& capacity,
+                     const Card& card, bool cudnn, Arena& arena);
 
 }  // namespace gpt2::cuda

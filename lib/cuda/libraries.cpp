@@ -2,8 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "cuda/card.hpp"
 #include "cuda/library_version.hpp"
-#include "doctor/causes.hpp"
 
 namespace gpt2::cuda {
 namespace {

@@ -82,12 +82,12 @@ class Miniature : public model::Network {
 
 class Runner {
  public:
-  Runner(std::unique_ptr<model::Backend> backend, const model::Capacity& capacity)
-      : backend_(std::move(backend)) {
-    backend_->lay_out(capacity, arena_);
-    arena_ = Arena(arena_.taken());
-    backend_->lay_out(capacity, arena_);
-    backend_->load([](double) {});
+  Runner(const model::Hardware& hardware, const model::Network& network, Precision precision,
+         const model::Capacity& capacity)
+      : weights_(hardware.pack(network, precision, capacity.context, 1)) {
+    weights_->load([](double) {});
+    backend_ = weights_->make_backend(capacity, 1);
+    backend_->allocate([](double) {});
   }
 
   model::Backend& run(std::span<const model::Row> rows) {
@@ -99,7 +99,7 @@ class Runner {
   }
 
  private:
-  Arena arena_;
+  std::unique_ptr<model::PackedWeights> weights_;
   std::unique_ptr<model::Backend> backend_;
 };
 
@@ -113,24 +113,26 @@ double distance(model::Backend& card, const model::Row& row, int index,
   };
   std::vector<float> sorted(expected.begin(), expected.end());
   std::ranges::sort(sorted, std::greater{});
-  const double normaliser = kernels.score(expected.data(), int(expected.size()), 0).normaliser;
+  const double log_sum_exp = kernels.score(expected.data(), int(expected.size()), 0).log_sum_exp;
 
   if (row.want == Want::score) {
     const auto [logprob, rank] = card.score(index);
-    compare(logprob, expected[row.target] - normaliser);
+    compare(logprob, expected[row.target] - log_sum_exp);
     compare(rank >= 1 && rank <= std::ssize(sorted) ? sorted[rank - 1] : NAN, expected[row.target]);
     return worst;
   }
-  const std::span<const float> logits = card.logits(index);
-  int found = 0;
-  for (std::size_t token = 0; token < logits.size(); ++token) {
-    if (row.top > 0 && logits[token] == -INFINITY) continue;
-    ++found;
-    compare(logits[token], expected[token]);
-    if (row.top > 0) compare(std::min(logits[token], sorted[row.top - 1]), sorted[row.top - 1]);
+  if (row.want == Want::logits) {
+    const std::span<const float> logits = card.logits(index);
+    for (std::size_t token = 0; token < logits.size(); ++token)
+      compare(logits[token], expected[token]);
+    return worst;
   }
-  if (row.top > 0)
-    compare(found == row.top ? card.normaliser(index).value_or(NAN) : NAN, normaliser);
+  const model::Candidates found = card.candidates(index);
+  for (int rank = 0; const auto [logit, token] : found.best) {
+    compare(logit, expected[token]);
+    compare(logit, sorted[rank++]);
+  }
+  compare(std::ssize(found.best) == row.top ? found.log_sum_exp : NAN, log_sum_exp);
   return worst;
 }
 
@@ -143,8 +145,8 @@ double tolerance(Precision precision) {
 
 }  // namespace
 
-void self_test(const Gpu& gpu, const model::Config& config, Precision precision,
-               const model::Capacity& capacity, const kernels::Kernels& kernels) {
+void compare_with_cpu(const model::Hardware& gpu, const model::Config& config, Precision precision,
+                      const model::Capacity& capacity, const kernels::Kernels& kernels) {
   const Miniature model(config);
   const int vocabulary = model.config.shape.vocabulary;
   const int most_rows = std::min(capacity.rows, most_tested_rows);
@@ -154,9 +156,10 @@ void self_test(const Gpu& gpu, const model::Config& config, Precision precision,
                         .rows = most_rows,
                         .logit_rows = most_rows,
                         .pages = divide_up(context, model::page_positions)};
-  Runner cpu(cpu::make_backend(model, precision, 1, kernels), sizes);
+  const auto processor = cpu::make_hardware(kernels);
+  Runner cpu(*processor, model, precision, sizes);
   sizes.logit_rows = std::min(most_rows, capacity.logit_rows);
-  Runner card(gpu.make_backend(model, precision, kernels), sizes);
+  Runner card(gpu, model, precision, sizes);
 
   const std::array<model::Page, 2> pages = {sizes.pages - 1, 0};
   int position = 0;
@@ -172,12 +175,18 @@ void self_test(const Gpu& gpu, const model::Config& config, Precision precision,
     }
     model::Backend& reference = cpu.run(rows);
 
-    // The last row wants logits, by turns all or the highest, and the others a score.
+    // The last row wants logits or candidates by turns, and the others a score.
     for (model::Row& row : std::span(rows).first(rows.size() - 1)) {
       row.want = Want::score;
       row.target = 11 * row.position % vocabulary;
     }
-    if (size == 8 || size == 2) rows.back().top = std::min(top, vocabulary);
+    if (size == 8 || size == 2) {
+      model::Row& last = rows.back();
+      last.want = Want::candidates;
+      last.top = std::min(top, vocabulary);
+      last.tokens = vocabulary;
+      last.wants_log_sum_exp = true;
+    }
     model::Backend& tested = card.run(rows);
 
     for (int i = 0; i < std::ssize(rows); ++i) {
@@ -189,7 +198,7 @@ void self_test(const Gpu& gpu, const model::Config& config, Precision precision,
       fail(ErrorCode::device,
            "{} computes wrongly: in a test batch of {} rows its logits are {:.2g}% off the CPU's; "
            "undo any overclocking, update the driver, or use another device",
-           gpu.card().description, rows.size(), 100 * error);
+           gpu.name(), rows.size(), 100 * error);
     }
   }
 }

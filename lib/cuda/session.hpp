@@ -1,8 +1,9 @@
-// One engine's hold on a card: its context, a stream and cuBLAS.
+// A hold on a card: its context, a stream and cuBLAS. One engine uses it at a time.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -11,7 +12,7 @@
 #include <string_view>
 
 #include "cuda/blas.hpp"
-#include "doctor/cards.hpp"
+#include "cuda/card.hpp"
 
 struct CUctx_st;
 
@@ -79,7 +80,7 @@ class Session {
   CUctx_st* context_ = nullptr;
   cudaStream_t stream_ = nullptr;
   std::unique_ptr<Blas> blas_;
-  std::uint64_t allocated_bytes_ = 0;
+  std::atomic<std::uint64_t> allocated_bytes_ = 0;
 };
 
 }  // namespace gpt2::cuda

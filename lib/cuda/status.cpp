@@ -1,6 +1,6 @@
 #include "cuda/status.hpp"
 
-#include "doctor/causes.hpp"
+#include "cuda/card.hpp"
 
 namespace gpt2::cuda {
 namespace {
@@ -9,7 +9,7 @@ const char* advice_for(cudaError_t status) {
   switch (status) {
     case cudaErrorLaunchTimeout:
       return "the display's watchdog stopped a kernel, and CUDA is dead until the process "
-             "restarts; then try a smaller --batch-size, or a card with no display";
+             "restarts; then try a smaller `batch_size`, or a card with no display";
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorInvalidDeviceFunction:
       return "this build has no code for the card; add it to GPT2_CUDA_ARCHITECTURES and build "
@@ -18,9 +18,9 @@ const char* advice_for(cudaError_t status) {
     case cudaErrorCallRequiresNewerDriver:
       return "the driver is older than this build's CUDA; update it";
     default:
-      return is_fatal(status)
-                 ? "CUDA is dead until the process restarts; if it happens again, use --device cpu"
-                 : "run doctor to examine the card, or use --device cpu";
+      return is_fatal(status) ? "CUDA is dead until the process restarts; if it happens again, use "
+                                "`device = cpu`"
+                              : "run doctor to examine the card, or use `device = cpu`";
   }
 }
 
@@ -55,13 +55,13 @@ bool is_fatal(cudaError_t status) noexcept {
 void check(cudaError_t status, const Card& card, std::string_view doing) {
   if (status == cudaSuccess) return;
   if (status == cudaErrorMemoryAllocation) {
-    const std::string users = users_of(card);
+    const std::string users = card.current_users();
     fail(ErrorCode::out_of_memory,
-         "{} ran out of memory while {}{}{}\n  try a lower --memory, or another card",
+         "{} ran out of memory while {}{}{}\n  try a lower `memory`, or another card",
          card.description, doing, users.empty() ? "" : "; it is also held by ", users);
   }
   if (status == cudaErrorDevicesUnavailable) {
-    throw Unusable(cause::card_busy(card.description, users_of(card)));
+    throw Unusable(cause::card_busy(card.description, card.current_users()));
   }
   fail(ErrorCode::device, "{} failed while {}: {} (error {})\n  {}", card.description, doing,
        cudaGetErrorString(status), static_cast<int>(status), advice_for(status));

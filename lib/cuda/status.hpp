@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "doctor/cards.hpp"
+#include "cuda/card.hpp"
 
 namespace gpt2::cuda {
 

@@ -1,5 +1,4 @@
 target_sources(gpt2 PRIVATE
-  cards.cpp
   causes.cpp
   diagnose.cpp
   nvml.cpp)

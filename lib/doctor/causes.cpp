@@ -10,46 +10,9 @@ namespace {
 /// The oldest architecture that any toolkit builds us for.
 constexpr int oldest_ever = 60;
 
-/// Braces around three new strings would leak with g++ 11, if the second or third throws.
-Verdict verdict_of(std::string reason, std::string message, std::string fix) {
-  return {std::move(reason), std::move(message), std::move(fix)};
-}
-
 std::string cards(int count) { return fmt::format("{} card{}", count, count == 1 ? "" : "s"); }
 
-std::string held_by(std::string_view users) {
-  return users.empty() ? "" : fmt::format("; it is held by {}", users);
-}
-
-std::string in_brackets(std::string_view text) {
-  return text.empty() ? "" : fmt::format(" ({})", text);
-}
-
-std::string word_for(cause::Package package, std::string_view fault) {
-  return fmt::format("{}_{}", package == cause::Package::cublas ? "cublas" : "cudnn", fault);
-}
-
-std::string name_of(cause::Package package, int cuda_major) {
-  return package == cause::Package::cublas
-             ? fmt::format("cuBLAS {}", cuda_major)
-             : fmt::format("cuDNN {} for CUDA {}", cudnn_major, cuda_major);
-}
-
-std::string how_to_install(cause::Package package, int cuda_major) {
-#ifdef _WIN32
-  constexpr const char* search_path = "PATH";
-#else
-  constexpr const char* search_path = "LD_LIBRARY_PATH";
-#endif
-  return fmt::format("install {}, and put its folder first in {}{}", name_of(package, cuda_major),
-                     search_path, package == cause::Package::cudnn ? "; or leave out --cudnn" : "");
-}
-
 }  // namespace
-
-Unusable::Unusable(Verdict verdict)
-    : Failure({ErrorCode::device, fmt::format("{}\n  {}", verdict.message, verdict.fix)}),
-      verdict_(std::move(verdict)) {}
 
 std::string describe(const GpuReport& gpu) {
   const std::string smi = gpu.smi_index ? fmt::format("nvidia-smi {}, ", *gpu.smi_index) : "";
@@ -82,13 +45,7 @@ Verdict built_without_cuda() {
 
 Verdict built_without_cudnn() {
   return verdict_of("built_without_cudnn", "this build of libgpt2 was made without cuDNN",
-                    "for --cudnn, build again with the headers of cuDNN and cudnn-frontend");
-}
-
-Verdict no_driver(std::string_view evidence) {
-  return verdict_of(
-      "no_driver", "no NVIDIA driver was found" + in_brackets(evidence),
-      "if there is an NVIDIA card, install its driver and reboot; a container needs --gpus all");
+                    "for `cudnn`, build again with the headers of cuDNN and cudnn-frontend");
 }
 
 Verdict driver_too_old(int driver_version, int runtime_version) {
@@ -174,14 +131,8 @@ Verdict card_too_old(std::string_view card, int capability, int oldest) {
       capability >= oldest_ever
           ? fmt::format("build libgpt2 {}with GPT2_CUDA_ARCHITECTURES left empty",
                         capability < 75 ? "with CUDA 12.9, and " : "")
-          : fmt::format("use --device cpu: no build of libgpt2 serves a card before sm_{}{}",
+          : fmt::format("use `device = cpu`: no build of libgpt2 serves a card before sm_{}{}",
                         oldest_ever, capability < 50 ? ", and this one needs CUDA 11" : ""));
-}
-
-Verdict card_busy(std::string_view card, std::string_view users) {
-  return verdict_of("card_busy",
-                    fmt::format("{} is busy, in exclusive mode{}", card, held_by(users)),
-                    "wait until it is free, or choose another card");
 }
 
 Verdict card_prohibited(std::string_view card) {
@@ -199,20 +150,6 @@ Verdict card_full(std::string_view card, std::uint64_t free_bytes, std::string_v
 Verdict cuda_error(std::string_view what) {
   return verdict_of("cuda_error", fmt::format("CUDA did not start: {}", what),
                     "see whether nvidia-smi works; after a suspend or a driver crash, reboot");
-}
-
-Verdict library_missing(Package package, int cuda_major, std::string_view evidence) {
-  return verdict_of(
-      word_for(package, "missing"),
-      fmt::format("{} cannot be loaded{}", name_of(package, cuda_major), in_brackets(evidence)),
-      how_to_install(package, cuda_major));
-}
-
-Verdict library_version(Package package, int cuda_major, std::string_view found) {
-  return verdict_of(
-      word_for(package, "version"),
-      fmt::format("this build needs {}, and found {}", name_of(package, cuda_major), found),
-      how_to_install(package, cuda_major));
 }
 
 }  // namespace cause

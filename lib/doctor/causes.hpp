@@ -1,28 +1,17 @@
-// Every reason why a GPU is not used: its stable word, its cause and its fix.
+// The reasons why a GPU is not used, beyond those of cuda/card.hpp.
 #pragma once
 
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "base/failure.hpp"
+#include "cuda/card.hpp"
 #include "gpt2/diagnose.hpp"
 
 namespace gpt2::cuda {
 
 using GpuReport = Diagnosis::Gpu;
 using Process = Diagnosis::Process;
-using Verdict = Diagnosis::Verdict;
-
-/// A failure as `device` that keeps its parts, for `diagnose`.
-class Unusable : public Failure {
- public:
-  explicit Unusable(Verdict verdict);
-  const Verdict& verdict() const noexcept { return verdict_; }
-
- private:
-  Verdict verdict_;
-};
 
 /// "cuda:0 (NVIDIA GeForce GTX 1650, nvidia-smi 2, GPU-5c1e…)"
 std::string describe(const GpuReport& gpu);
@@ -36,7 +25,6 @@ namespace cause {
 
 Verdict built_without_cuda();
 Verdict built_without_cudnn();
-Verdict no_driver(std::string_view evidence);
 Verdict driver_too_old(int driver_version, int runtime_version);
 Verdict stub_library(std::string_view file);
 Verdict module_mismatch(std::string_view file);
@@ -47,18 +35,10 @@ Verdict cards_mistyped(std::string_view mask, std::string_view entry);
 Verdict visibility_changed(std::string_view mask, int visible);
 Verdict index_out_of_range(int index, int visible, bool masked);
 Verdict card_too_old(std::string_view card, int capability, int oldest);
-Verdict card_busy(std::string_view card, std::string_view users);
 Verdict card_prohibited(std::string_view card);
 Verdict card_full(std::string_view card, std::uint64_t free_bytes, std::string_view users);
 Verdict cuda_error(std::string_view what);
 
-enum class Package { cublas, cudnn };
-Verdict library_missing(Package package, int cuda_major, std::string_view evidence);
-Verdict library_version(Package package, int cuda_major, std::string_view found);
-
 }  // namespace cause
-
-/// The one major version whose interface we use. cuBLAS's is CUDA's own.
-inline constexpr int cudnn_major = 9;
 
 }  // namespace gpt2::cuda

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "cuda/card.hpp"
 #include "gpt2/diagnose.hpp"
 
 namespace gpt2::cuda {
@@ -14,5 +15,9 @@ Diagnosis survey_cards(std::optional<int> index);
 /// These load a library, and report on it. Without cuBLAS, no card is usable.
 void survey_cublas(Diagnosis& diagnosis);
 void survey_cudnn(Diagnosis& diagnosis);
+
+/// The card with this index, or else the usable one with the most free memory. Fails as `device`,
+/// with the cause on one line and the fix on the next. It makes no CUDA context.
+Card choose_card(std::optional<int> index);
 
 }  // namespace gpt2::cuda

@@ -1,107 +1,125 @@
-// The public API. `stream` and `score` are loops over `submit` and `step`.
+// The public API of an engine that is open. `stream` and `score` are loops over `submit` and
+// `step`.
+//
+// A callback may destroy or move the engine that called it. So each call keeps the runtime alive
+// with a pointer of its own, and touches no member once a callback may have run.
 #include "gpt2/engine.hpp"
 
 #include <algorithm>
 
 #include "base/failure.hpp"
-#include "engine/blueprint.hpp"
-#include "engine/open.hpp"
 #include "engine/runtime.hpp"
-#include "formats/files/files.hpp"
-#include "formats/files/host_files.hpp"
 
 namespace gpt2 {
-
-/// Under this name the public header need not declare a namespace `engine`, as many games do.
-class Engine::Runtime : public engine::Runtime {
- public:
-  using engine::Runtime::Runtime;
-};
-
 namespace {
+
+using engine::Runtime;
 
 /// A step stops after the tile that it is on, so it aims this much short of its time.
 constexpr std::chrono::nanoseconds tile_time = std::chrono::microseconds(100);
 
+std::shared_ptr<Runtime> runtime_of(const std::shared_ptr<void>& runtime) {
+  return std::static_pointer_cast<Runtime>(runtime);
+}
+
+const Plan& no_plan() {
+  static const Plan plan;
+  return plan;
+}
+
+void inspect(const Request& request, const Tokenizer& tokenizer, const Log& log) {
+  if (request.constraint && !request.constraint->suits(tokenizer)) {
+    fail(ErrorCode::invalid_input,
+         "the constraint was made for another vocabulary; make it with this engine's tokenizer");
+  }
+  if (request.prompt.ends_with(' ') && !request.heal) {
+    log(LogLevel::warning,
+        "the prompt ends in a space. GPT-2's words begin with theirs, so it continues badly after "
+        "one; leave it out, or turn on heal");
+  }
+}
+
+void inspect(const ScoreRequest& request, const Tokenizer& /*tokenizer*/, const Log& log) {
+  const std::string_view fault = engine::fault_at_joint(request.context, request.text);
+  if (!fault.empty()) log(LogLevel::warning, "{}", fault);
+}
+
 template <class AnyRequest>
-Result<RequestId> submit_to(engine::Runtime& runtime, AnyRequest request, bool alone) noexcept {
+Result<RequestId> submit_to(const std::shared_ptr<Runtime>& runtime, const Tokenizer& tokenizer,
+                            AnyRequest request, bool alone) noexcept {
   return guarded([&] {
-    if (runtime.streamed != 0 && !runtime.idle()) {
+    if (!runtime)
+      fail(ErrorCode::invalid_input, "the engine is not open: its `open` failed, or it was moved");
+    inspect(request, tokenizer, runtime->log());
+    if (runtime->streamed != 0 && !runtime->idle()) {
       fail(ErrorCode::busy,
            "a stream or score is under way; read it to its end, or destroy the Stream, before the "
            "next request");
     }
-    if (alone && !runtime.idle()) {
+    if (alone && (!runtime->idle() || runtime->is_stepping())) {
       fail(ErrorCode::busy,
            "submitted requests are still running, and their events would be lost; step until the "
            "engine is idle, or submit this request too");
     }
-    const RequestId id = runtime.submit(std::move(request));
-    runtime.streamed = alone ? id : 0;
+    const RequestId id = runtime->submit(std::move(request));
+    runtime->streamed = alone ? id : 0;
     return id;
   });
 }
 
-Plan plan_at(const Location& location, const Options& options) {
-  const StandardFloats mode;
-  return engine::Blueprint(location, options, engine::Blueprint::Purpose::plan).plan;
+std::span<const Event> step_until(const std::shared_ptr<Runtime>& runtime, Deadline deadline,
+                                  Runtime::Until until) {
+  if (!runtime) return {};
+  const std::span<const Event> events = runtime->step(deadline, until);
+  // If a callback destroyed the engine, its events go with this last pointer.
+  return runtime.use_count() > 1 ? events : std::span<const Event>();
 }
 
 }  // namespace
 
-Result<Plan> plan(const std::filesystem::path& model, const Options& options) noexcept {
-  return guarded([&] { return plan_at(locate(model), options); });
-}
-
-Result<Plan> plan(std::span<const ModelFile> model, const Options& options) noexcept {
-  return guarded([&] { return plan_at(locate(model), options); });
-}
-
-Result<Engine> Engine::open(const std::filesystem::path& model, const Options& options) noexcept {
-  return guarded(
-      [&] { return Engine(std::make_unique<Runtime>(engine::load(locate(model), options))); });
-}
-
-Result<Engine> Engine::open(std::span<const ModelFile> model, const Options& options) noexcept {
-  return guarded(
-      [&] { return Engine(std::make_unique<Runtime>(engine::load(locate(model), options))); });
-}
-
-Engine::Engine(std::unique_ptr<Runtime> runtime) noexcept : runtime_(std::move(runtime)) {}
-Engine::Engine(Engine&& other) noexcept = default;
-Engine& Engine::operator=(Engine&& other) noexcept = default;
-Engine::~Engine() = default;
-
 Result<RequestId> Engine::submit(Request request) noexcept {
-  return submit_to(*runtime_, std::move(request), false);
+  return submit_to(runtime_of(runtime_), tokenizer(), std::move(request), false);
 }
 
 Result<RequestId> Engine::submit_score(ScoreRequest request) noexcept {
-  return submit_to(*runtime_, std::move(request), false);
+  return submit_to(runtime_of(runtime_), {}, std::move(request), false);
 }
 
 std::span<const Event> Engine::step(std::chrono::nanoseconds time) noexcept {
   // The limit keeps the sum below from overflowing.
   time = std::clamp<std::chrono::nanoseconds>(time, {}, std::chrono::hours(24));
-  return runtime_->step(Clock::now() + time - std::min(tile_time, time / 4),
-                        Runtime::Until::deadline);
+  return step_until(runtime_of(runtime_), Clock::now() + time - std::min(tile_time, time / 4),
+                    Runtime::Until::deadline);
 }
 
 std::span<const Event> Engine::step() noexcept {
-  return runtime_->step(Deadline::max(), Runtime::Until::event);
+  return step_until(runtime_of(runtime_), Deadline::max(), Runtime::Until::event);
 }
 
-void Engine::cancel(RequestId request) noexcept { runtime_->cancel(request); }
-bool Engine::idle() const noexcept { return runtime_->idle(); }
-const Plan& Engine::plan() const noexcept { return runtime_->plan(); }
-std::span<const StageTime> Engine::profile() const noexcept { return runtime_->profile(); }
-Tokenizer Engine::tokenizer() const noexcept { return Tokenizer(runtime_->language().whole); }
+void Engine::cancel(RequestId request) noexcept {
+  // With no copy of the pointer, since `step` counts those and this may run on another thread.
+  if (runtime_) static_cast<Runtime*>(runtime_.get())->cancel(request);
+}
+
+bool Engine::idle() const noexcept { return !runtime_ || runtime_of(runtime_)->idle(); }
+
+const Plan& Engine::plan() const noexcept {
+  return runtime_ ? runtime_of(runtime_)->plan() : no_plan();
+}
+
+Tokenizer Engine::tokenizer() const noexcept {
+  return runtime_ ? Tokenizer(runtime_of(runtime_)->model().language) : Tokenizer();
+}
+
+std::span<const StageTime> Engine::profile() const noexcept {
+  return runtime_ ? runtime_of(runtime_)->profile() : std::span<const StageTime>();
+}
 
 Result<Scores> Engine::score(ScoreRequest request) noexcept {
-  return guarded([&] {
-    const Result<RequestId> id = submit_to(*runtime_, std::move(request), true);
+  return guarded([&, runtime = runtime_of(runtime_)] {
+    const Result<RequestId> id = submit_to(runtime, {}, std::move(request), true);
     if (!id) throw Failure(id.error());
-    const Event& last = step().front();
+    const Event& last = runtime->step(Deadline::max(), Runtime::Until::event).front();
     if (last.error != nullptr) throw Failure(*last.error);
     if (last.scores == nullptr) fail(ErrorCode::cancelled, "the request was cancelled");
     // The engine is done with them, and a long document's are too large to copy for nothing.
@@ -110,23 +128,32 @@ Result<Scores> Engine::score(ScoreRequest request) noexcept {
 }
 
 Stream Engine::stream(Request request) noexcept {
-  return {*runtime_, submit_to(*runtime_, std::move(request), true)};
+  const std::shared_ptr<Runtime> runtime = runtime_of(runtime_);
+  return {runtime, submit_to(runtime, tokenizer(), std::move(request), true)};
 }
 
-Stream::Stream(Engine::Runtime& runtime, Result<RequestId> request) noexcept
-    : runtime_(&runtime), request_(std::move(request)) {
+Stream::Stream(std::shared_ptr<void> runtime, Result<RequestId> request) noexcept
+    : runtime_(std::move(runtime)), request_(std::move(request)) {
   if (request_) return;
   refusal_ = {.finish = Finish::error, .error = &request_.error()};
   events_ = {&refusal_, 1};
 }
 
 Stream::~Stream() {
-  if (request_) runtime_->drop(*request_);
+  if (request_) runtime_of(runtime_)->drop(*request_);
 }
 
 void Stream::refill() noexcept {
-  if (!events_.empty() || !request_ || runtime_->streamed != *request_) return;
-  events_ = runtime_->step(Deadline::max(), engine::Runtime::Until::event);
+  if (!events_.empty() || !request_ || runtime_of(runtime_)->streamed != *request_) return;
+  events_ = step_until(runtime_of(runtime_), Deadline::max(), Runtime::Until::event);
+}
+
+const Plan& Model::plan() const noexcept {
+  return model_ ? static_cast<const load::Model*>(model_.get())->plan : no_plan();
+}
+
+Tokenizer Model::tokenizer() const noexcept {
+  return model_ ? Tokenizer(static_cast<const load::Model*>(model_.get())->language) : Tokenizer();
 }
 
 }  // namespace gpt2

@@ -4,17 +4,34 @@
 #include <span>
 
 #include "base/arena.hpp"
-#include "engine/sampler.hpp"
-#include "engine/stop_filter.hpp"
 #include "gpt2/request.hpp"
-#include "text/codec.hpp"
+#include "sampling/distribution.hpp"
+#include "sampling/sample.hpp"
 
 namespace gpt2::engine {
+
+/// `step` may not allocate, so the errors that it can give are written beforehand.
+struct StepErrors {
+  Error overflow = {ErrorCode::bad_model,
+                    "the model's activations overflowed; its training may have diverged, so use "
+                    "an earlier checkpoint"};
+  Error no_token_left = {
+      ErrorCode::invalid_input,
+      "the request's controls allow no next token; loosen its bans, biases, constraint or "
+      "no_repeat_ngram"};
+  Error callback_threw = {ErrorCode::internal, "the request's on_logits threw an exception"};
+  Error constraint_failed = {
+      ErrorCode::internal,
+      "the request's constraint threw an exception, or refused a token that it had allowed"};
+  Error not_resumable = {ErrorCode::invalid_input,
+                         "this request does not give the tokens of `resume`; submit it unchanged, "
+                         "with the tokens of its events"};
+};
 
 class Outbox {
  public:
   static constexpr std::size_t max_events = 256;
-  static constexpr std::size_t max_event_text = StopFilter::max_output(text::max_token_bytes);
+  static constexpr std::size_t max_event_text = sampling::Sample::max_text_bytes;
 
   explicit Outbox(Arena& arena)
       : events_(arena.make<Event>(max_events, Use::other)),
@@ -41,7 +58,7 @@ class Outbox {
   void clear() { count_ = text_size_ = logprob_count_ = 0; }
 
  private:
-  static constexpr std::size_t max_event_logprobs = Sampler::few;
+  static constexpr std::size_t max_event_logprobs = sampling::Distribution::max_listed;
 
   std::span<Event> events_;
   std::span<char> text_;

@@ -4,21 +4,21 @@
 
 namespace gpt2::engine {
 
-PagePool::PagePool(int pages, Arena& arena) : entries_(arena.make<Entry>(pages + 1, Use::other)) {
-  for (Page page = 0; page + 1 < std::ssize(entries_); ++page) enqueue(page, page - 1);
+PagePool::PagePool(int pages, Arena& arena) : nodes_(arena.make<Node>(pages + 1, Use::other)) {
+  for (Page page = 0; page + 1 < std::ssize(nodes_); ++page) enqueue(page, page - 1);
 }
 
 Page PagePool::take() {
-  const Page page = entry(none).later;
+  const Page page = node(none).later;
   hold(page);
-  if (entry(page).published) forget(page);
+  if (node(page).published) forget(page);
   return page;
 }
 
 Page PagePool::share(Page parent, PageTokens tokens) {
-  Page page = entry(parent).first_child;
-  while (page != none && !std::ranges::equal(entry(page).tokens, tokens)) {
-    page = entry(page).next_sibling;
+  Page page = node(parent).first_child;
+  while (page != none && !std::ranges::equal(node(page).tokens, tokens)) {
+    page = node(page).next_sibling;
   }
   if (page != none) hold(page);
   return page;
@@ -29,45 +29,45 @@ Page PagePool::publish(Page page, Page parent, PageTokens tokens) {
     release({&page, 1});
     return twin;
   }
-  Entry& published = entry(page);
+  Node& published = node(page);
   std::ranges::copy(tokens, published.tokens.begin());
   published.published = true;
   published.parent = parent;
-  published.next_sibling = entry(parent).first_child;
-  entry(parent).first_child = page;
+  published.next_sibling = node(parent).first_child;
+  node(parent).first_child = page;
   return page;
 }
 
 void PagePool::release(std::span<const Page> pages) {
   for (; !pages.empty(); pages = pages.first(pages.size() - 1)) {
     const Page page = pages.back();
-    if (--entry(page).holders > 0) continue;
-    enqueue(page, entry(page).published ? entry(none).sooner : none);
+    if (--node(page).holders > 0) continue;
+    enqueue(page, node(page).published ? node(none).sooner : none);
   }
 }
 
 void PagePool::hold(Page page) {
-  Entry& held = entry(page);
+  Node& held = node(page);
   if (held.holders++ > 0) return;
-  entry(held.sooner).later = held.later;
-  entry(held.later).sooner = held.sooner;
+  node(held.sooner).later = held.later;
+  node(held.later).sooner = held.sooner;
   --unheld_;
 }
 
 void PagePool::enqueue(Page page, Page after) {
-  const Page before = entry(after).later;
-  entry(page).sooner = after;
-  entry(page).later = before;
-  entry(after).later = page;
-  entry(before).sooner = page;
+  const Page before = node(after).later;
+  node(page).sooner = after;
+  node(page).later = before;
+  node(after).later = page;
+  node(before).sooner = page;
   ++unheld_;
 }
 
 void PagePool::forget(Page page) {
-  Page* link = &entry(entry(page).parent).first_child;
-  while (*link != page) link = &entry(*link).next_sibling;
-  *link = entry(page).next_sibling;
-  entry(page).published = false;
+  Page* link = &node(node(page).parent).first_child;
+  while (*link != page) link = &node(*link).next_sibling;
+  *link = node(page).next_sibling;
+  node(page).published = false;
 }
 
 }  // namespace gpt2::engine

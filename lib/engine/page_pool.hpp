@@ -1,4 +1,4 @@
-// Who holds each page of the KV cache, and which text a page still remembers.
+// Who holds each page of the KV cache, and the prefix cache: which tokens each page holds.
 //
 // Full pages form a tree: a page's parent holds the 16 tokens before its own. A page that nobody
 // holds stays in the tree until it is needed, and the least recently held goes first. Holders of a
@@ -9,7 +9,7 @@
 #include <span>
 
 #include "base/arena.hpp"
-#include "model/backend.hpp"
+#include "model/row.hpp"
 
 namespace gpt2::engine {
 
@@ -36,7 +36,7 @@ class PagePool {
   void release(std::span<const Page> pages);
 
  private:
-  struct Entry {
+  struct Node {
     std::array<Token, model::page_positions> tokens = {};
     int holders = 0;
     bool published = false;
@@ -47,13 +47,13 @@ class PagePool {
     Page later = none;
   };
 
-  /// Entry `none` is the tree's root and the ring's anchor.
-  Entry& entry(Page page) { return entries_[page + 1]; }
+  /// Node `none` is the tree's root and the ring's anchor.
+  Node& node(Page page) { return nodes_[page + 1]; }
   void hold(Page page);
   void enqueue(Page page, Page after);
   void forget(Page page);
 
-  std::span<Entry> entries_;
+  std::span<Node> nodes_;
   int unheld_ = 0;
 };
 

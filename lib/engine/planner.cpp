@@ -1,24 +1,22 @@
 #include "engine/planner.hpp"
 
 #include <algorithm>
+#include <limits>
+#include <utility>
 
 #include "base/failure.hpp"
 #include "base/precision.hpp"
 #include "engine/runtime.hpp"
-#include "engine/workspace.hpp"
 
 namespace gpt2::engine {
 namespace {
 
 using model::Capacity;
 
-/// Rows in a batch. Below the first, prompts crawl. Above the second, they gain nothing.
+/// With fewer rows in a batch, prefill crawls.
 constexpr int least_rows = 24;
-constexpr int ample_rows = 192;
-/// With fewer, scoring waits for the head's weights to come from memory.
-constexpr int ample_logit_rows = 48;
-/// The C library's and the engine's own small allocations: names, messages, the log.
-constexpr std::uint64_t small_allocation_bytes = 256 << 10;
+constexpr std::uint64_t least_queue_bytes = MiB(4);
+constexpr std::uint64_t most_queue_bytes = MiB(256);
 
 /// The largest number from `low` to `high` that `fits`, given that `low` does.
 template <class Fits>
@@ -46,106 +44,158 @@ Capacity least_capacity(int context) {
           .pages = divide_up(context, model::page_positions)};
 }
 
+/// Taking the last of what is free would have the system end the host for its next allocation. On a
+/// card, the graphs and cuBLAS's kernels for the real shapes are still to come.
+std::uint64_t usable_part(std::uint64_t free, bool on_card) {
+  const std::uint64_t headroom = std::clamp(free / 16, on_card ? MiB(96) : 0, MiB(256));
+  return free - std::min(free, headroom);
+}
+
 }  // namespace
 
-Planner::Planner(const Blueprint& blueprint, const Options& options)
-    : blueprint_(blueprint),
+Planner::Planner(Scope scope, const load::Model& model, const load::Loader* loader,
+                 const Options& options)
+    : scope_(scope),
+      model_(model),
+      loader_(loader),
       options_(options),
-      engine_bytes_(blueprint.model.memory_bytes() + blueprint.model.language_memory_bound() +
-                    sizeof(Runtime) + JobQueue::memory_bytes + small_allocation_bytes) {}
+      context_(options.context > 0 ? options.context : model.context),
+      threads_(load::threads_for(options)) {}
 
-Plan Planner::measure(const Capacity& capacity, Precision precision) const {
-  Arena host;
-  const auto backend = blueprint_.make_backend(precision);
-  const ModelShape& shape = blueprint_.model.config.shape;
-  const Workspace counted(*backend, capacity, blueprint_.kernels, shape.vocabulary, host);
-  const std::uint64_t beside_arena = engine_bytes_ + backend->overhead_bytes();
-  const Arena* card = backend->card_memory();
-  const Arena& budgeted = card != nullptr ? *card : host;
-  const std::uint64_t other = card != nullptr ? 0 : beside_arena;
-  return {.total_bytes = budgeted.taken() + other,
-          .weights_bytes = budgeted.taken(Use::weights),
-          .kv_bytes = budgeted.taken(Use::kv),
-          .scratch_bytes = budgeted.taken(Use::scratch),
-          .other_bytes = budgeted.taken(Use::other) + other,
-          .host_bytes = card != nullptr ? host.taken() + beside_arena : 0,
-          .batch_size = capacity.sequences,
+Sizing Planner::fit() const {
+  const model::Hardware& hardware = *model_.hardware;
+  const std::optional<std::uint64_t> free = hardware.free_bytes();
+  const std::uint64_t usable =
+      free ? usable_part(*free, hardware.is_card()) : std::numeric_limits<std::uint64_t>::max();
+  const std::uint64_t limit = options_.memory > 0 ? std::min(options_.memory, usable) : usable;
+
+  const Capacity capacity = scope_ == Scope::model ? least_capacity(context_) : grow(limit);
+  Plan plan = measure(model_, capacity);
+  plan.minimum_bytes = measure(model_, least_capacity(context_)).total_bytes;
+  plan.free_bytes = free ? usable : 0;
+  if (scope_ != Scope::engine) plan.driver_bytes = hardware.driver_bytes();
+  plan.fits = plan.total_bytes <= limit;
+  if (!plan.fits) plan.refusal = refusal(plan, limit, usable);
+  if (scope_ != Scope::model) {
+    const std::uint64_t spare =
+        hardware.is_card() ? most_queue_bytes : limit - std::min(limit, plan.total_bytes);
+    plan.queue_bytes = std::clamp(spare, least_queue_bytes, most_queue_bytes);
+  }
+  return {std::move(plan), capacity};
+}
+
+Plan Planner::measure(const load::Model& model, const Capacity& capacity) const {
+  model::Footprint bytes = scope_ == Scope::engine ? model::Footprint{} : model.footprint;
+  if (scope_ != Scope::model) {
+    bytes = bytes + model.weights->make_backend(capacity, threads_)->footprint() +
+            Runtime::footprint(model, capacity);
+  }
+  const bool on_card = model.hardware->is_card();
+  if (!on_card) bytes.other += std::exchange(bytes.host, 0);
+  const int context_pages = divide_up(capacity.context, model::page_positions);
+  return {.total_bytes = bytes.weights + bytes.kv + bytes.scratch + bytes.other,
+          .weights_bytes = bytes.weights,
+          .kv_bytes = bytes.kv,
+          .scratch_bytes = bytes.scratch,
+          .other_bytes = bytes.other,
+          .host_bytes = bytes.host,
+          .batch_size = scope_ == Scope::model ? 0 : capacity.sequences,
           .context = capacity.context,
-          .threads = card != nullptr ? 1 : blueprint_.threads,
-          .device = backend->name(),
-          .model = shape};
+          .threads = on_card ? 1 : threads_,
+          .device = model.hardware->name(),
+          .model = model.shape,
+          .precision = model.precision,
+          .cache_tokens = std::max(capacity.pages - capacity.sequences * context_pages, 0) *
+                          model::page_positions,
+          .draft = capacity.draft_entries > 0};
 }
 
+/// The bytes that run one request.
 std::uint64_t Planner::minimum(int context, Precision precision) const {
-  return measure(least_capacity(context), precision).total_bytes;
+  if (loader_ == nullptr) return measure(model_, least_capacity(context)).total_bytes;
+  return measure(loader_->lay_out(model_.hardware, precision, context), least_capacity(context))
+      .total_bytes;
 }
 
-Capacity Planner::fit(int context, std::uint64_t limit) const {
-  Capacity capacity = least_capacity(context);
+/// Grows from the least that runs, spending first on what gains the most.
+Capacity Planner::grow(std::uint64_t limit) const {
+  Capacity capacity = least_capacity(context_);
   const int context_pages = capacity.pages;
-  const auto grow = [&](int Capacity::*size, int most) {
+  const auto raise = [&](int Capacity::*size, int most) {
     const auto with = [&](int value) {
       Capacity trial = capacity;
       trial.*size = value;
-      // Each text in flight needs a row, its logits and a page.
+      // Each sequence in flight needs a row, its logits and a page.
       trial.rows = std::max(trial.rows, trial.sequences);
       trial.logit_rows = std::max(trial.logit_rows, trial.sequences);
       trial.pages = std::max(trial.pages, trial.sequences);
       return trial;
     };
     capacity = with(largest(capacity.*size, most, [&](int value) {
-      return measure(with(value), blueprint_.model.precision).total_bytes <= limit;
+      return measure(model_, with(value)).total_bytes <= limit;
     }));
   };
-  grow(&Capacity::sequences, options_.batch_size);
-  grow(&Capacity::rows, std::min(ample_rows, capacity.sequences * context));
-  grow(&Capacity::pages, capacity.sequences * context_pages);
-  grow(&Capacity::logit_rows, std::min(ample_logit_rows, capacity.rows));
-  return capacity;
+  const model::Tuning tuning = model_.hardware->tuning(model_.precision);
+  raise(&Capacity::sequences, options_.batch_size);
+  raise(&Capacity::rows, std::min(tuning.ample_rows, capacity.sequences * context_));
+  raise(&Capacity::pages, capacity.sequences * context_pages +
+                              divide_up(options_.cache_tokens, model::page_positions));
+  raise(&Capacity::logit_rows, std::min(tuning.ample_logit_rows, capacity.rows));
+
+  Capacity drafting = capacity;
+  drafting.draft_entries = sampling::Drafter::ample_entries;
+  const bool drafts =
+      options_.draft && capacity.logit_rows > 1 && measure(model_, drafting).total_bytes <= limit;
+  return drafts ? drafting : capacity;
 }
 
+/// Why `least` does not fit, and the settings that would.
 std::string Planner::refusal(const Plan& least, std::uint64_t limit, std::uint64_t usable) const {
   const bool by_budget = options_.memory > 0 && limit == options_.memory;
-  const cuda::Gpu* gpu = blueprint_.gpu.get();
-  const Precision precision = blueprint_.model.precision;
+  const model::Hardware& hardware = *model_.hardware;
   std::string text = fmt::format(
-      "{} at {} needs {}, and {} {}\n"
-      "  weights {}, one {}-token context {}, scratch {}, {}the rest {}",
-      blueprint_.model.folder->name(), name_of(precision), format_bytes(least.total_bytes),
-      by_budget ? "the budget is" : "the memory that is free comes to", format_limit(limit),
-      format_bytes(least.weights_bytes), least.context, format_bytes(least.kv_bytes),
-      format_bytes(least.scratch_bytes), gpu != nullptr ? "" : "tokenizer and ",
-      format_bytes(least.other_bytes));
-  if (gpu != nullptr) {
-    text += fmt::format("\n  on {}", least.device);
-    if (!gpu->card().users.empty()) text += ", which is also held by " + gpu->card().users;
-  }
+      "{}{} at {} needs {}, and {} {}\n  ", scope_ == Scope::engine ? "an engine on " : "",
+      model_.name, name_of(model_.precision), format_bytes(least.total_bytes),
+      by_budget ? "the budget is" : "the memory that is free comes to", format_limit(limit));
+  if (scope_ != Scope::engine)
+    text += fmt::format("weights {}, ", format_bytes(least.weights_bytes));
+  if (scope_ != Scope::model)
+    text += fmt::format("one {}-token context {}, ", least.context, format_bytes(least.kv_bytes));
+  text += fmt::format("scratch {}, {}the rest {}", format_bytes(least.scratch_bytes),
+                      hardware.is_card() || scope_ == Scope::engine ? "" : "tokenizer and ",
+                      format_bytes(least.other_bytes));
+  if (hardware.is_card()) text += fmt::format("\n  on {}", least.device);
+  if (const std::string users = hardware.other_users(); !users.empty())
+    text += ", which is also held by " + users;
   if (least.total_bytes <= usable) {
-    text += fmt::format("\n  try --memory {}M", divide_up(least.total_bytes, MiB(1)));
+    text += fmt::format("\n  try `memory = {} MiB`", divide_up(least.total_bytes, MiB(1)));
   }
+  return text + remedies(limit);
+}
 
-  const auto& converted = blueprint_.model.converted;
-  // Each precision from the one asked for down, until one keeps the whole context.
-  const int least_context = std::min(least.context, model::page_positions);
+/// Each precision from the one asked for down, with the context that fits, until one keeps it all.
+std::string Planner::remedies(std::uint64_t limit) const {
+  const int least_context = std::min(context_, model::page_positions);
+  std::string text;
+  Precision lowest = model_.precision;
   for (const Precision lower : {Precision::f32, Precision::f16, Precision::int8}) {
-    if (converted && !converted->runs_at(lower)) continue;
-    if (lower > precision || minimum(least_context, lower) > limit) continue;
-    const int context = largest(least_context, least.context,
+    if (lower > model_.precision ||
+        (lower < model_.precision && (loader_ == nullptr || !loader_->runs_at(lower))))
+      continue;
+    lowest = lower;
+    if (minimum(least_context, lower) > limit) continue;
+    const int context = largest(least_context, context_,
                                 [&](int tokens) { return minimum(tokens, lower) <= limit; });
     text += "\n  try";
-    if (lower != precision) text += fmt::format(" --precision {}", name_of(lower));
-    if (context != least.context) text += fmt::format(" --context {}", context);
+    if (lower != model_.precision) text += fmt::format(" `precision = {}`", name_of(lower));
+    if (context != context_) text += fmt::format(" `context = {}`", context);
     text += fmt::format(", which needs {}", format_bytes(minimum(context, lower)));
-    if (context == least.context) break;
+    if (context == context_) break;
   }
-  const Precision lowest =
-      converted && !converted->runs_at(Precision::int8) ? precision : Precision::int8;
-  if (const std::uint64_t bytes = minimum(least_context, lowest); bytes > limit) {
-    text +=
-        fmt::format("\n  at {} and the shortest context it still needs {}; a smaller model may fit",
-                    name_of(lowest), format_bytes(bytes));
-  }
-  return text;
+  if (!text.empty()) return text;
+  return fmt::format(
+      "\n  at {} and the shortest context it still needs {}; a smaller model may fit",
+      name_of(lowest), format_bytes(minimum(least_context, lowest)));
 }
 
 }  // namespace gpt2::engine

@@ -13,29 +13,29 @@ Scorer::Scorer(const kernels::Kernels& kernels, int vocabulary, Arena& arena)
       negated_kinds_(arena.make<float>(round_up(vocabulary, kernels::lanes), Use::other)),
       weights_(arena.make<float>(round_up(vocabulary, kernels::lanes), Use::scratch)) {}
 
-void Scorer::learn(const Language& language) {
-  for (Token token = 0; token < language.codec->size(); ++token) {
-    if (token == language.last_token) continue;
-    kinds_[token] = language.codec->bytes(token).starts_with(' ') ? 1 : -1;
+void Scorer::learn(const sampling::Encoder& encoder) {
+  for (Token token = 0; token < encoder.drawable; ++token) {
+    if (encoder.language.is_end(token)) continue;
+    kinds_[token] = encoder.codec.bytes(token).starts_with(' ') ? 1 : -1;
     negated_kinds_[token] = -kinds_[token];
   }
   // Rows that pad the vocabulary are of neither kind.
-  std::ranges::fill(kinds_.subspan(language.codec->size()), -1.F);
-  std::ranges::fill(negated_kinds_.subspan(language.codec->size()), -1.F);
+  std::ranges::fill(kinds_.subspan(encoder.drawable), -1.F);
+  std::ranges::fill(negated_kinds_.subspan(encoder.drawable), -1.F);
 }
 
-void Scorer::record(Scoring& scoring, std::size_t position, model::TargetScore score) {
-  scoring.scores.logprobs[position + 1] = score.logprob;
-  scoring.scores.ranks[position + 1] = score.rank;
-  scoring.catch_up();
+void Scorer::record(ScoredText& text, std::size_t position, model::TargetScore score) {
+  text.scores.logprobs[position + 1] = score.logprob;
+  text.scores.ranks[position + 1] = score.rank;
+  text.catch_up();
 }
 
-void Scorer::record(Scoring& scoring, std::size_t position, std::span<const float> logits) {
-  if (!scoring.boundaries.empty()) scoring.boundaries[position] = boundary(logits);
-  if (!scoring.wants(position + 1)) return;
-  const Token target = scoring.scores.tokens[position + 1];
-  const auto [normaliser, rank] = kernels_.score(logits.data(), int(logits.size()), target);
-  record(scoring, position, {static_cast<float>(logits[target] - normaliser), rank});
+void Scorer::record(ScoredText& text, std::size_t position, std::span<const float> logits) {
+  if (!text.boundaries.empty()) text.boundaries[position] = boundary(logits);
+  if (!text.wants(position + 1)) return;
+  const Token target = text.scores.tokens[position + 1];
+  const auto [log_sum_exp, rank] = kernels_.score(logits.data(), int(logits.size()), target);
+  record(text, position, {static_cast<float>(logits[target] - log_sum_exp), rank});
 }
 
 Boundary Scorer::boundary(std::span<const float> logits) {

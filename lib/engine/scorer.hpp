@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/arena.hpp"
-#include "engine/scoring.hpp"
+#include "engine/scored_text.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "model/backend.hpp"
 
@@ -14,11 +14,11 @@ class Scorer {
  public:
   Scorer(const kernels::Kernels& kernels, int vocabulary, Arena& arena);
   /// Notes which tokens start a word.
-  void learn(const Language& language);
+  void learn(const sampling::Encoder& encoder);
 
   /// Each takes what follows the token at `position`.
-  static void record(Scoring& scoring, std::size_t position, model::TargetScore score);
-  void record(Scoring& scoring, std::size_t position, std::span<const float> logits);
+  static void record(ScoredText& text, std::size_t position, model::TargetScore score);
+  void record(ScoredText& text, std::size_t position, std::span<const float> logits);
 
  private:
   Boundary boundary(std::span<const float> logits);

@@ -2,6 +2,7 @@ target_sources(gpt2 PRIVATE
   adapter_base.cpp
   convert/convert.cpp
   convert/parts.cpp
-  tokenizer.cpp
-  convert/writer.cpp)
+  convert/writer.cpp
+  loader.cpp
+  tokenizer.cpp)
 gpt2_hot_sources(convert/parts.cpp)

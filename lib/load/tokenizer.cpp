@@ -9,8 +9,8 @@
 namespace gpt2 {
 namespace {
 
-const text::Language& typed(const std::shared_ptr<const void>& language) {
-  return *static_cast<const text::Language*>(language.get());
+const text::Language* typed(const std::shared_ptr<const void>& language) {
+  return static_cast<const text::Language*>(language.get());
 }
 
 std::shared_ptr<const text::Language> open_language(const Location& location) {
@@ -30,7 +30,8 @@ Result<Tokenizer> Tokenizer::open(std::span<const ModelFile> model) noexcept {
 Result<std::vector<Token>> Tokenizer::encode(std::string_view text,
                                              EncodeOptions options) const noexcept {
   return guarded([&] {
-    const text::Language& language = typed(language_);
+    if (!language_) fail(ErrorCode::invalid_input, "this tokenizer is not open");
+    const text::Language& language = *typed(language_);
     std::vector<Token> tokens;
     if (options.whole_text) tokens = language.prefix;
     language.codec->encode(text, options, tokens);
@@ -49,22 +50,22 @@ Result<std::string> Tokenizer::decode(std::span<const Token> tokens) const noexc
         fail(ErrorCode::invalid_input, "token {} is not in the vocabulary, whose ids are 0 to {}",
              token, size() - 1);
       }
-      text += typed(language_).codec->next_bytes(token, spacing);
+      text += typed(language_)->codec->next_bytes(token, spacing);
     }
     return text;
   });
 }
 
 std::string_view Tokenizer::bytes(Token token) const noexcept {
-  return typed(language_).codec->bytes(token);
+  return language_ ? typed(language_)->codec->bytes(token) : std::string_view();
 }
 
-int Tokenizer::size() const noexcept { return typed(language_).codec->size(); }
+int Tokenizer::size() const noexcept { return language_ ? typed(language_)->codec->size() : 0; }
 std::optional<Token> Tokenizer::start_token() const noexcept {
-  return typed(language_).start_token;
+  return language_ ? typed(language_)->start_token : std::nullopt;
 }
 std::span<const Token> Tokenizer::end_tokens() const noexcept {
-  return typed(language_).end_tokens;
+  return language_ ? std::span(typed(language_)->end_tokens) : std::span<const Token>();
 }
 
 }  // namespace gpt2

@@ -4,11 +4,9 @@ target_sources(gpt2 PRIVATE
   codec.cpp
   merges.cpp
   normalizer.cpp
-  sentence.cpp
   stream_decoder.cpp
   vocabulary.cpp
   windows.cpp
-  word_ban.cpp
   wordpiece.cpp
   words.cpp)
 if(TARGET gpt2_sentencepiece)

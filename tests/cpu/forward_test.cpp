@@ -1,7 +1,7 @@
 // The bits of the forward pass, through the public API.
 #include <bit>
 
-#include "cpu/isa.hpp"
+#include "cpu/backend.hpp"
 #include "support/engines.hpp"
 #include "support/test.hpp"
 

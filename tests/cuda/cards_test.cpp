@@ -1,10 +1,9 @@
 // The choice among cards that CUDA has enumerated. tests/programs/test_doctor.py has the rest.
-#include "doctor/cards.hpp"
-
 #include <cstdlib>
 
 #include "base/failure.hpp"
 #include "cuda/status.hpp"
+#include "doctor/survey.hpp"
 #include "emulator/libraries.hpp"
 #include "emulator/machine.hpp"
 #include "gpt2/diagnose.hpp"

@@ -91,7 +91,8 @@ TEST_CASE("the card and the host stay within the plan, self-test and load includ
   CHECK(usage().allocations == allocations);
   CHECK(HeapWatch::peak_bytes() <= std::int64_t(planned.host_bytes));
   const auto drivers = double(emulator::context_bytes + emulator::cublas_bytes);
-  CHECK(std::abs(double(planned.driver_bytes) - drivers) < double(MiB(2)));
+  // The driver rounds the model's block and the engine's each up to 2 MiB.
+  CHECK(std::abs(double(planned.driver_bytes) - drivers) < 2 * double(MiB(2)));
 }
 
 TEST_CASE("a budget that is too small is refused without a context", "[emulator]") {
@@ -100,7 +101,7 @@ TEST_CASE("a budget that is too small is refused without a context", "[emulator]
   const auto engine = Engine::open(folder.path(), {.memory = MiB(5), .device = Device::cuda});
   CHECK(engine.error().code == ErrorCode::out_of_memory);
   CHECK_THAT(engine.error().message, ContainsSubstring("the budget is 5 MiB"));
-  CHECK_THAT(engine.error().message, ContainsSubstring("try --context "));
+  CHECK_THAT(engine.error().message, ContainsSubstring("try `context = "));
   CHECK(emulator::contexts() == 0);
 }
 

@@ -64,6 +64,80 @@ TEST_CASE("a callback that throws gives an error value", "[device]") {
   CHECK(logging.score({.text = "a b"}));
 }
 
+TEST_CASE("a step or a score inside a callback does nothing, and the text goes on") {
+  const ModelFolder folder;
+  Engine engine = open(folder.path());
+  Request request{.max_tokens = 6, .seed = 1, .ignore_eos = true};
+  const std::vector<Token> expected = generate(engine, request).tokens;
+  request.on_logits = [&](auto...) {
+    CHECK(engine.step().empty());
+    CHECK(engine.step(1ms).empty());
+    CHECK(engine.score({.text = "a b"}).error().code == ErrorCode::busy);
+    CHECK(engine.stream({}).begin()->error->code == ErrorCode::busy);
+  };
+  CHECK(generate(engine, request).tokens == expected);
+}
+
+TEST_CASE("an engine may be destroyed inside its own stream or callback") {
+  const ModelFolder folder;
+  const Request request{.max_tokens = 6, .ignore_eos = true};
+  int events = 0;
+  for (const Event& event : Engine::open(folder.path())->stream(request))
+    events += int(event.token.has_value());
+  CHECK(events == 6);
+
+  auto engine = std::make_unique<Engine>(open(folder.path()));
+  for (const Event& event : engine->stream(request)) {
+    events += int(event.token.has_value());
+    engine.reset();
+  }
+  CHECK(events == 12);
+
+  const auto destroy = [&](auto...) { engine.reset(); };
+  engine = std::make_unique<Engine>(open(folder.path()));
+  REQUIRE(engine->submit({.on_logits = destroy}));
+  CHECK(engine->step().empty());
+  engine = std::make_unique<Engine>(open(folder.path()));
+  CHECK(engine->score({.tokens = {1, 2, 3}, .on_logits = destroy})->scored == 2);
+}
+
+TEST_CASE("a stream may be destroyed inside a callback, or read past its end") {
+  const ModelFolder folder;
+  Engine engine = open(folder.path());
+  std::unique_ptr<Stream> stream;
+  // NOLINTNEXTLINE(modernize-make-unique): a stream cannot be moved.
+  stream.reset(new Stream(
+      engine.stream({.ignore_eos = true, .on_logits = [&](auto...) { stream.reset(); }})));
+  CHECK(drain(engine).begin()->second.last.finish == Finish::cancelled);
+
+  Stream empty = engine.stream({.max_tokens = 0});
+  CHECK_FALSE((++ ++ ++empty.begin())->token);
+}
+
+TEST_CASE("what was moved from, or failed to open, refuses every call") {
+  const ModelFolder folder;
+  Engine moved = open(folder.path());
+  const Engine kept = std::move(moved);
+  Result<Engine> failed = Engine::open(folder.path() / "absent");
+  REQUIRE_FALSE(failed);
+  // NOLINTNEXTLINE(bugprone-use-after-move)
+  for (Engine* engine : {&moved, &*failed}) {
+    engine->cancel(1);
+    CHECK(engine->idle());
+    CHECK(engine->step().empty());
+    CHECK(engine->profile().empty());
+    CHECK_FALSE(engine->plan().fits);
+    CHECK_THAT(engine->submit({}).error().message, Catch::Matchers::ContainsSubstring("not open"));
+    CHECK_FALSE(engine->score({.text = "a"}));
+    CHECK(engine->stream({}).begin()->error != nullptr);
+    CHECK(engine->tokenizer().size() == 0);
+    CHECK_FALSE(engine->tokenizer().encode("a"));
+    CHECK_FALSE(engine->tokenizer().decode(std::vector{1}));
+  }
+  CHECK_FALSE(Engine::open(*Model::open(folder.path() / "absent")));
+  CHECK_FALSE(plan(Model()));
+}
+
 TEST_CASE("engines that close in the middle of their work leave no thread, file or memory",
           "[device]") {
   const ModelFolder folder;
@@ -107,7 +181,7 @@ TEST_CASE("the workers of an engine that is not stepped are asleep") {
   }));
 }
 
-TEST_CASE("engines on different threads share nothing", "[device]") {
+TEST_CASE("engines with models of their own run on different threads", "[device]") {
   const ModelFolder folder;
   const auto write = [&](std::string& text) {
     Result<Engine> engine = Engine::open(folder.path(), on_device({.threads = 2}));

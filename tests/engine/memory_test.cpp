@@ -66,6 +66,61 @@ TEST_CASE("a full queue stays within the plan", "[real]") {
   CHECK(HeapWatch::peak_bytes() <= std::int64_t(engine.plan().total_bytes));
 }
 
+TEST_CASE("what waiting requests hold is bounded in bytes, and one more is busy") {
+  const ModelFolder folder;
+  Engine engine = open(folder.path(), {.memory = plan(folder.path())->minimum_bytes});
+  CHECK(engine.plan().queue_bytes == MiB(4));
+  Request request{.max_tokens = 1};
+  ScoreRequest score{.tokens = random_tokens(2000, 1)};
+  const int heavy = GENERATE(0, 1, 2, 3);
+  for (int i = 0; i < 400; ++i) {
+    const std::string word = "a word of some length " + std::to_string(i);
+    if (heavy == 0) request.ban.push_back(word);
+    if (heavy == 1) request.choices.push_back(word);
+    if (heavy == 2 && i < 64) request.stop.emplace_back(250, 'x');
+  }
+  if (heavy == 1) request.max_tokens = 60;
+
+  std::optional<HeapWatch> watch(std::in_place);
+  Result<RequestId> last = 0;
+  while (last) last = heavy == 3 ? engine.submit_score(score) : engine.submit(request);
+  watch.reset();
+  CAPTURE(heavy);
+  CHECK(last.error().code == ErrorCode::busy);
+  CHECK_THAT(last.error().message, ContainsSubstring("its limit is 4 MiB"));
+  CHECK(HeapWatch::peak_bytes() <= std::int64_t(MiB(4.3)));
+}
+
+TEST_CASE("a long prompt is held only as far as it is in view, and a huge one is refused") {
+  const ModelFolder folder;
+  Engine engine = open(folder.path());
+  {
+    const HeapWatch watch;
+    REQUIRE(engine.submit({.tokens = random_tokens(100'000, 1)}));
+  }
+  CHECK(HeapWatch::held_bytes() < 10'000);
+  const auto refused = engine.submit({.prompt = std::string(10'000'000, 'a')});
+  CHECK_THAT(refused.error().message, ContainsSubstring("at most 8388608 bytes"));
+}
+
+TEST_CASE("a tight budget drops drafts first, and then the prefix cache") {
+  const ModelFolder folder(large);
+  Options options{.cache_tokens = 4096};
+  const Plan ample = *plan(folder.path(), options);
+  CHECK(ample.draft);
+  CHECK(ample.cache_tokens == 4096);
+
+  options.memory = ample.total_bytes - 1;
+  CHECK_FALSE(plan(folder.path(), options)->draft);
+  CHECK(plan(folder.path(), options)->cache_tokens == 4096);
+
+  std::string log;
+  options.memory = ample.total_bytes - MiB(8);
+  options.on_log = [&](LogLevel, std::string_view message) { log += message; };
+  CHECK(open(folder.path(), options).plan().cache_tokens < 4096);
+  CHECK_THAT(log, ContainsSubstring("a prefix cache of"));
+}
+
 TEST_CASE("a batch that the budget lowers gets a notice") {
   const ModelFolder folder(large);
   std::string log;
@@ -95,11 +150,11 @@ TEST_CASE("what cannot fit is refused before any weight is read, and each remedy
     return std::stoi(message.substr(message.find(flag) + flag.size()));
   };
   CHECK(plan(folder.path(),
-             {.memory = MiB(number_after("try --memory ")), .precision = Precision::f32})
+             {.memory = MiB(number_after("try `memory = ")), .precision = Precision::f32})
             ->fits);
-  CHECK_THAT(message, ContainsSubstring("try --precision f16, which needs"));
+  CHECK_THAT(message, ContainsSubstring("try `precision = f16`, which needs"));
   CHECK(plan(folder.path(), {.memory = options.memory, .precision = Precision::f16})->fits);
-  options.context = number_after("try --context ");
+  options.context = number_after("try `context = ");
   CHECK(options.context > 1000);
   CHECK(plan(folder.path(), options)->fits);
 
@@ -128,6 +183,9 @@ TEST_CASE("step allocates nothing, whatever the requests") {
   REQUIRE(engine.submit_score({.tokens = random_tokens(300, 1), .word_boundary_correction = true}));
   REQUIRE(engine.submit_score({.tokens = random_tokens(300, 2)}));
 
+  engine.step();
+  REQUIRE(engine.submit({.samples = 3, .choices = {"a b c", "d", "e f"}, .priority = 1}));
+
   int finished = 0;
   const HeapWatch watch;
   while (!engine.idle()) {
@@ -138,7 +196,7 @@ TEST_CASE("step allocates nothing, whatever the requests") {
   }
   const std::int64_t allocations = HeapWatch::allocations();
   CHECK(allocations == 0);
-  CHECK(finished == 15);
+  CHECK(finished == 18);
 }
 
 /// Fails each allocation of `attempt` in turn, until it gets through without reaching that one.

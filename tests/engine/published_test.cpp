@@ -1,5 +1,5 @@
 // Greedy continuations of GPT-2 124M that others have published: transformers' tests, and picoGPT.
-#include "cpu/isa.hpp"
+#include "cpu/backend.hpp"
 #include "kernels/numbers.hpp"
 #include "support/engines.hpp"
 #include "support/test.hpp"

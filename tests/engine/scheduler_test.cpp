@@ -10,7 +10,7 @@
 namespace gpt2::test {
 namespace {
 
-using engine::Slot;
+using engine::SequenceId;
 using engine::Window;
 using model::page_positions;
 using model::Row;
@@ -36,30 +36,36 @@ class Bench {
 
   explicit Bench(const model::Capacity& capacity)
       : arena_(MiB(1)),
-        scheduler(capacity, arena_),
+        scheduler(capacity, {.prefill_rows_beside_decode = 12}, arena_),
         capacity_(capacity),
         cache_(capacity.pages * page_positions) {}
 
-  Slot add(std::vector<Token> prompt, int tokens, int keep = 0) {
-    const Slot slot = scheduler.add({.tokens = prompt, .growth = tokens - 1, .keep = keep});
-    writers[slot] = {std::move(prompt), tokens, keep, added_++};
-    return slot;
+  SequenceId add(std::vector<Token> prompt, int tokens, int keep = 0, int priority = 0) {
+    const SequenceId id = scheduler.add({.tokens = in_view(prompt, {capacity_.context, keep}),
+                                         .growth = tokens - 1,
+                                         .keep = keep,
+                                         .priority = priority});
+    writers[id] = {std::move(prompt), tokens, keep, added_++};
+    return id;
   }
 
-  void remove(Slot slot) {
-    scheduler.remove(slot);
-    writers.erase(slot);
+  void remove(SequenceId id) {
+    scheduler.remove(id);
+    writers.erase(id);
   }
 
   /// Returns the number of rows.
   int run_batch(const std::function<void()>& meanwhile = [] {}) {
+    to_pause = scheduler.place_waiting();
+    if (drafts) propose_drafts();
     const std::span<const Row> rows = scheduler.plan();
     REQUIRE(std::ranges::count(rows, Want::logits, &Row::want) <= capacity_.logit_rows);
     meanwhile();
     for (const Row& row : rows) cell(row, row.position) = row.token;
     scheduler.complete();
     for (int i = 0; i < std::ssize(rows); ++i) {
-      if (rows[i].want == Want::logits && writers.contains(scheduler.owner(i)))
+      if (rows[i].want == Want::logits && writers.contains(scheduler.owner(i)) &&
+          scheduler.is_last(i))
         write(scheduler.owner(i), rows[i]);
     }
     return static_cast<int>(rows.size());
@@ -72,13 +78,25 @@ class Bench {
   }
 
  private:
+  /// Most tokens are 0, so most of these hold.
+  void propose_drafts() {
+    int spare = scheduler.spare_rows();
+    for (const auto& [id, writer] : writers) {
+      const std::span<Token> drafted = scheduler.room_for_drafts(id, std::clamp(spare, 0, 5))
+                                           .subspan(scheduler.tokens_in_view(id).size());
+      std::ranges::fill(drafted, 0);
+      scheduler.propose(id, int(drafted.size()));
+      spare -= int(drafted.size());
+    }
+  }
+
   Token& cell(const Row& row, int position) {
     return cache_.at(row.pages[position / page_positions] * page_positions +
                      position % page_positions);
   }
 
-  void write(Slot slot, const Row& row) {
-    Writer& writer = writers.at(slot);
+  void write(SequenceId id, const Row& row) {
+    Writer& writer = writers.at(id);
     std::vector<Token> seen;
     for (int position = 0; position <= row.position; ++position)
       seen.push_back(cell(row, position));
@@ -86,18 +104,20 @@ class Bench {
       FAIL("a row saw another text");
     if (--writer.tokens_left == 0) {
       finished.push_back(writer.name);
-      return remove(slot);
+      return remove(id);
     }
     writer.text.push_back(Token(writer.text.size() % 7 == 0 ? writer.name % 2 : 0));
-    scheduler.append(slot, writer.text.back());
+    scheduler.append(id, writer.text.back());
   }
 
   Arena arena_;
 
  public:
   engine::Scheduler scheduler;
-  std::map<Slot, Writer> writers;
+  std::map<SequenceId, Writer> writers;
   std::vector<int> finished;
+  bool drafts = false;
+  std::optional<SequenceId> to_pause;
 
  private:
   model::Capacity capacity_;
@@ -120,9 +140,11 @@ TEST_CASE("under random arrivals and removals each row sees its own text, and no
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
   const int context = 1 + below(100);
   const int sequences = 1 + below(6);
-  const model::Capacity capacity{context, sequences, sequences + below(50), sequences,
+  const int logit_rows = sequences + below(8);
+  const model::Capacity capacity{context, sequences, logit_rows + below(50), logit_rows,
                                  divide_up(context, page_positions) + below(12)};
   Bench bench(capacity);
+  bench.drafts = seed % 2 == 1;
   const auto remove_one = [&] {
     if (bench.writers.empty() || below(12) > 0) return;
     bench.remove(std::next(bench.writers.begin(), below(int(bench.writers.size())))->first);
@@ -154,9 +176,9 @@ TEST_CASE("a repeated start recomputes at most one page, even if it was removed 
   model::Capacity one = roomy;
   one.pages = 64;
   Bench bench(one);
-  const Slot slot = bench.add(random_tokens(512, 1), 5000);
+  const SequenceId id = bench.add(random_tokens(512, 1), 5000);
   int rows = bench.run_batch();
-  rows += bench.run_batch([&] { bench.remove(slot); });
+  rows += bench.run_batch([&] { bench.remove(id); });
   bench.add(random_tokens(512, 1), 1);
   CHECK(rows + bench.run_all() == 512);
 
@@ -180,7 +202,7 @@ TEST_CASE("the text that was used longest ago is forgotten first, from its end")
 
 TEST_CASE("a long prompt stalls neither a running text nor a short prompt") {
   Bench bench(roomy);
-  const Slot running = bench.add({1}, 100);
+  const SequenceId running = bench.add({1}, 100);
   bench.run_batch();
   bench.add(random_tokens(1000, 1), 1);
   bench.add(random_tokens(10, 2), 1);
@@ -191,12 +213,37 @@ TEST_CASE("a long prompt stalls neither a running text nor a short prompt") {
   }
 }
 
+TEST_CASE(
+    "a prompt of lower priority adds few rows to a speaker's batch, and none to an urgent "
+    "prompt's") {
+  Bench bench(roomy);
+  bench.add(random_tokens(700, 1), 1);
+  bench.add(random_tokens(700, 2), 1);
+  bench.add(random_tokens(20, 3), 100, 0, 1);
+  CHECK(bench.run_batch() == 20);
+  CHECK(bench.run_batch() == 1 + 12);
+}
+
+TEST_CASE("a sequence that lacks pages names the last one of lower priority to be paused") {
+  Bench bench({.context = 64, .sequences = 3, .rows = 64, .logit_rows = 3, .pages = 4});
+  bench.add({1}, 30);
+  const SequenceId last = bench.add({2}, 30);
+  bench.run_batch();
+  const SequenceId equal = bench.add({3}, 30);
+  bench.run_batch();
+  CHECK_FALSE(bench.to_pause);
+  bench.remove(equal);
+  bench.add({3}, 30, 0, 1);
+  bench.run_batch();
+  CHECK(bench.to_pause == last);
+}
+
 TEST_CASE("a text that has started never waits for pages, though it shares them and moves") {
   const int pages = GENERATE(4, 6, 7, 8);
   const int keep = GENERATE(0, 20);
   Bench bench({.context = 64, .sequences = 2, .rows = 128, .logit_rows = 2, .pages = pages});
   bench.add(random_tokens(50, 1), 1'000'000'000, keep);
-  const Slot second = bench.add(random_tokens(50, 1), 1'000'000'000, keep);
+  const SequenceId second = bench.add(random_tokens(50, 1), 1'000'000'000, keep);
   for (int turn = 0; turn < 200; ++turn) bench.run_batch();
 
   const std::size_t length = bench.writers.at(second).text.size();
@@ -208,12 +255,12 @@ TEST_CASE("a batch for removed texts is wasted, unless the next text starts like
   Bench bench(roomy);
   const auto same = random_tokens(500, 1);
   const auto other = random_tokens(500, 2);
-  const Slot slot = bench.add(same, 1);
+  const SequenceId id = bench.add(same, 1);
   bench.run_batch([&] {
-    CHECK_FALSE(bench.scheduler.is_wasted({.tokens = other}));
-    bench.remove(slot);
-    CHECK_FALSE(bench.scheduler.is_wasted({.tokens = same}));
-    CHECK(bench.scheduler.is_wasted({.tokens = other}));
+    CHECK_FALSE(bench.scheduler.is_in_the_way_of({.tokens = other}));
+    bench.remove(id);
+    CHECK_FALSE(bench.scheduler.is_in_the_way_of({.tokens = same}));
+    CHECK(bench.scheduler.is_in_the_way_of({.tokens = other}));
     bench.scheduler.abandon();
   });
   bench.add(same, 1);

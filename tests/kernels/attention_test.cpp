@@ -1,6 +1,6 @@
 
 #include "base/units.hpp"
-#include "cpu/isa.hpp"
+#include "cpu/backend.hpp"
 #include "kernels/numbers.hpp"
 #include "reference/operations.hpp"
 #include "support/test.hpp"
@@ -32,7 +32,7 @@ std::vector<float> attend(const kernels::Kernels& kernels, const std::vector<flo
     const int count = std::min(chunk, positions - first);
     for (int i = first; i < first + count; ++i) {
       const float* key = &rows[i * stride + head_size];
-      kernels.remember(cache, pages[i / page_positions], i % page_positions, key, key + head_size);
+      kernels.store_kv(cache, pages[i / page_positions], i % page_positions, key, key + head_size);
     }
     kernels.attend(cache,
                    {&rows[first * stride], std::size_t(stride), count, first, pages.data(), scale,

@@ -1,7 +1,7 @@
 
 #include "base/processor.hpp"
 #include "base/units.hpp"
-#include "cpu/isa.hpp"
+#include "cpu/backend.hpp"
 #include "cpu/packer.hpp"
 #include "kernels/numbers.hpp"
 #include "reference/operations.hpp"

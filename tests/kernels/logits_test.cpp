@@ -1,5 +1,5 @@
 #include "base/units.hpp"
-#include "cpu/isa.hpp"
+#include "cpu/backend.hpp"
 #include "kernels/numbers.hpp"
 #include "support/test.hpp"
 
@@ -50,11 +50,11 @@ TEST_CASE("a score is the log-softmax and the rank, with ties to the lower token
       rank += int(logits[i] > logits[target] || (logits[i] == logits[target] && i < target));
     }
     const auto first = kernels::portable::table.score(padded(logits).data(), count, target);
-    CHECK(std::abs(first.normaliser - std::log(total)) < 2e-7);
+    CHECK(std::abs(first.log_sum_exp - std::log(total)) < 2e-7);
     for (const Kernels* kernels : cpu::usable_kernels()) {
       const auto score = kernels->score(padded(logits).data(), count, target);
       CHECK(score.rank == rank);
-      CHECK(score.normaliser == first.normaliser);
+      CHECK(score.log_sum_exp == first.log_sum_exp);
     }
   }
 }

@@ -123,7 +123,7 @@ TEST_CASE("only an f32 file runs at another precision, where it gives its source
   CHECK_THAT(error_of(Engine::open(file, {.precision = Precision::int8})),
              StartsWith("invalid_input") && ContainsSubstring("holds its weights at f16"));
   const std::string refusal = plan(file, {.memory = 1000, .precision = Precision::f16})->refusal;
-  CHECK_THAT(refusal, ContainsSubstring("try --memory") && !ContainsSubstring("int8"));
+  CHECK_THAT(refusal, ContainsSubstring("try `memory") && !ContainsSubstring("int8"));
   converted(source.path(), out.path(), Precision::int8);
   CHECK_THAT(error_of(plan(file, {.precision = Precision::f32})),
              ContainsSubstring("holds its weights at int8"));

@@ -29,7 +29,7 @@ class Bench(ProgramTest):
 
         shares = self.call("bench", *flags, "--work", "scoring", "--threads", 1).record["profile"]
         self.assertEqual(shares["scoring"].pop("waiting for threads"), 0)
-        self.assertEqual(len(shares["scoring"]), 10)
+        self.assertEqual(len(shares["scoring"]), 11)
         for stage, share in shares["scoring"].items():
             self.assertTrue(0 < share < 1, stage)
 

@@ -1,2 +1,9 @@
 target_sources(gpt2_device_tests PRIVATE
-  generation_test.cpp puppet.cpp sampling_test.cpp scoring_test.cpp)
+  choices_test.cpp
+  constraint_test.cpp
+  generation_test.cpp
+  puppet.cpp
+  same_text_test.cpp
+  sampling_test.cpp
+  scoring_test.cpp)
+target_sources(gpt2_tests PRIVATE text_ends_test.cpp word_ban_test.cpp)

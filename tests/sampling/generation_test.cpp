@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "cpu/isa.hpp"
+#include "cpu/backend.hpp"
 #include "sampling/puppet.hpp"
 #include "support/heap.hpp"
 #include "support/test.hpp"
@@ -183,6 +183,38 @@ TEST_CASE("a ban gives way to the next best token, and sees the end of the promp
   CHECK(puppet.say(" c|at", {.ban = {"cat"}}).last.finish == Finish::error);
 }
 
+TEST_CASE("a stop string never cuts a word down to a banned one", "[device]") {
+  Puppet puppet;
+  CHECK(puppet.say(" c|a|ts/rs", {.stop = {"s"}, .ban = {"cat"}}).text == " car");
+  CHECK(puppet.say(" c|a|ts|x/y", {.stop = {"sx"}, .ban = {"cat"}}).text == " catsy");
+  CHECK(puppet.say("s", {.prompt = "A cat", .stop = {"s"}, .ban = {"cat"}}).last.finish ==
+        Finish::stop);
+}
+
+TEST_CASE("a text can end where its first word does", "[device]") {
+  Puppet puppet;
+  CHECK(puppet.say(" d|on|'|t| g|o", {.end_at_word = true}).text == " don't");
+  CHECK(puppet.say(",|\n|c|af|\xC3|\xA9|.", {.end_at_word = true}).text == ",\ncafé");
+  CHECK(puppet.say(" t| a|b| c", {.prompt = "A t", .heal = true, .end_at_word = true}).text ==
+        " ab");
+}
+
+TEST_CASE("distinct samples differ in their first word, however it is spelled in tokens") {
+  Puppet puppet({.batch_size = GENERATE(1, 4)});
+  Request request{.prompt = "A", .max_tokens = 12, .samples = 4, .distinct = true};
+  request.on_logits = one_of(puppet, {"a", "b", "ab", "aa", "ba", " a", " b", "\n", "."});
+  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+    request.seed = seed;
+    std::set<std::string> words;
+    for (const Completion& sample : puppet.samples(request)) {
+      std::smatch word;
+      REQUIRE(std::regex_search(sample.text, word, std::regex("[ab]+")));
+      words.insert(word[0]);
+    }
+    CHECK(words.size() == 4);
+  }
+}
+
 TEST_CASE("step may return, and a request be cancelled, between the draws of one token",
           "[device]") {
   Puppet puppet({.batch_size = 2});
@@ -332,6 +364,29 @@ TEST_CASE("with every control on, and a long text to score, step allocates nothi
   const std::int64_t allocations = HeapWatch::allocations();
   CHECK(allocations == 0);
   CHECK(finished == 6);
+}
+
+TEST_CASE("GPT-2 goes on with prose after a paragraph break, and offers different words",
+          "[real]") {
+  Engine engine = open(real_model("gpt2"), {.batch_size = 3});
+  std::vector<Token> prompt;
+  const auto note_prompt = [&](std::span<const Token> in_view, auto) {
+    prompt.assign(in_view.begin(), in_view.end());
+  };
+  generate(engine,
+           {.prompt = "He left.\n\n", .max_tokens = 1, .heal = true, .on_logits = note_prompt});
+  CHECK(prompt == std::vector{1544, 1364, 13, 198, 198});
+
+  REQUIRE(engine.submit({.prompt = "She photogr",
+                         .max_tokens = 4,
+                         .temperature = 0,
+                         .samples = 3,
+                         .heal = true,
+                         .distinct = true}));
+  std::set<std::string> words;
+  for (const auto& [key, sample] : drain(engine))
+    words.insert(sample.text.substr(0, sample.text.find(' ')));
+  CHECK(words.size() == 3);
 }
 
 TEST_CASE("GPT-2 finishes a word, and goes on after a space, when healed", "[real]") {

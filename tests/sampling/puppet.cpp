@@ -16,7 +16,64 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return parts;
 }
 
+class ShapeMatcher final : public Constraint::Matcher {
+ public:
+  ShapeMatcher(Tokenizer tokenizer, std::string_view shape)
+      : tokenizer_(std::move(tokenizer)), rest_(shape) {}
+
+  void allow(std::span<std::uint32_t> mask) override {
+    for (Token token = 0; token < tokenizer_.size(); ++token) {
+      if (after(token)) mask[token / 32] |= 1U << token % 32;
+    }
+  }
+  std::optional<Token> forced() override {
+    if (is_complete() || rest_[0] == '?') return {};
+    return tokenizer_.encode(rest_.substr(0, 1))->front();
+  }
+  bool accept(Token token) override {
+    const auto rest = after(token);
+    rest_ = rest.value_or(rest_);
+    return rest.has_value();
+  }
+  bool is_complete() override { return rest_.empty() || rest_ == "*"; }
+
+ private:
+  std::optional<std::string_view> after(Token token) const {
+    std::string_view rest = rest_;
+    for (const char byte : tokenizer_.bytes(token)) {
+      const bool is_letter = byte >= 'a' && byte <= 'z';
+      if (rest == "*" && (is_letter || byte == '\n')) continue;
+      if (rest.empty() || rest == "*" || (rest[0] == '?' ? !is_letter : rest[0] != byte)) return {};
+      rest.remove_prefix(1);
+    }
+    return rest;
+  }
+
+  Tokenizer tokenizer_;
+  std::string_view rest_;
+};
+
+class Shape final : public Constraint {
+ public:
+  Shape(Tokenizer tokenizer, std::string shape)
+      : tokenizer_(std::move(tokenizer)), shape_(std::move(shape)) {}
+  bool suits(const Tokenizer& tokenizer) const override {
+    return tokenizer.size() == tokenizer_.size();
+  }
+  std::unique_ptr<Matcher> start() const override {
+    return std::make_unique<ShapeMatcher>(tokenizer_, shape_);
+  }
+
+ private:
+  Tokenizer tokenizer_;
+  std::string shape_;
+};
+
 }  // namespace
+
+std::shared_ptr<const Constraint> shaped(const Tokenizer& tokenizer, std::string shape) {
+  return std::make_shared<Shape>(tokenizer, std::move(shape));
+}
 
 Puppet::Puppet(const Options& options)
     : folder({.vocabulary = end_of_text + 1}), engine(open(folder.path(), options)) {

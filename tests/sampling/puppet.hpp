@@ -34,4 +34,8 @@ class Puppet {
   std::vector<std::string> pieces_;
 };
 
+/// Each `?` of the shape is any small letter, and the rest is forced, a byte at a time. A last `*`
+/// allows any number of letters and line breaks.
+std::shared_ptr<const Constraint> shaped(const Tokenizer& tokenizer, std::string shape);
+
 }  // namespace gpt2::test

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "base/units.hpp"
-#include "cpu/isa.hpp"
-#include "engine/sampler.hpp"
+#include "cpu/backend.hpp"
 #include "kernels/numbers.hpp"
+#include "sampling/distribution.hpp"
 #include "sampling/fixtures.hpp"
 #include "support/engines.hpp"
 #include "support/test.hpp"
@@ -74,8 +74,10 @@ std::vector<float> weights_of(const kernels::Kernels& kernels, std::vector<float
   const std::size_t size = logits.size();
   logits.resize(round_up<std::size_t>(size, kernels::lanes), nan);
   Arena arena(MiB(1));
-  engine::Sampler sampler(kernels, int(size), arena);
-  const auto [tokens, weights] = sampler.distribution({logits.data(), size}, request);
+  sampling::Distribution distribution(kernels, int(size), arena);
+  distribution.assign(std::span(logits).first(size), request);
+  const auto tokens = distribution.tokens();
+  const auto weights = distribution.weights();
   std::vector<float> all(size);
   for (std::size_t i = 0; i < weights.size(); ++i) all[tokens.empty() ? i : tokens[i]] = weights[i];
   return all;

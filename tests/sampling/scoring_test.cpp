@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <numbers>
 
-#include "cpu/isa.hpp"
+#include "cpu/backend.hpp"
 #include "reference/reference.hpp"
 #include "sampling/fixtures.hpp"
 #include "support/engines.hpp"

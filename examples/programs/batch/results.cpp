@@ -118,8 +118,8 @@ Renderer samples_as_json(const Label& label, const gpt2::Request& request) {
 }
 
 std::string error_as_json(const Label& label, const gpt2::Error& error) {
-  return record_line(label,
-                     {{"error", {{"code", name_of(error.code)}, {"message", error.message}}}});
+  return record_line(
+      label, {{"error", {{"code", name_of(error.code)}, {"message", with_flags(error.message)}}}});
 }
 
 std::string start_record(const Label& label) {

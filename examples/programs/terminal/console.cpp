@@ -47,7 +47,7 @@ void set_least_level(Level level) { console().least_level = level; }
 void say(Level level, std::string_view message) {
   if (level < console().least_level) return;
   erase_bar();
-  write_stderr(prefix(level) + printable(message) + '\n');
+  write_stderr(prefix(level) + printable(with_flags(message)) + '\n');
 }
 
 void say_once(Level level, std::string_view message) {

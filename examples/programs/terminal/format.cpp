@@ -1,5 +1,7 @@
 #include "terminal/format.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cmath>
 #include <system_error>
@@ -37,6 +39,30 @@ std::string_view trimmed(std::string_view text) {
   const std::size_t first = text.find_first_not_of(spaces);
   if (first == std::string_view::npos) return {};
   return text.substr(first, text.find_last_not_of(spaces) + 1 - first);
+}
+
+std::string with_flags(std::string_view message) {
+  constexpr std::array fields = {
+      "base", "batch_size", "cache_tokens", "context",   "cudnn",   "device",   "first_sample",
+      "gpu",  "max_tokens", "memory",       "precision", "threads", "tokenizer"};
+  std::string text;
+  for (std::size_t open = 0; (open = message.find('`')) != std::string_view::npos;) {
+    const std::size_t close = message.find('`', open + 1);
+    if (close == std::string_view::npos) break;
+    std::string setting(message.substr(open + 1, close - open - 1));
+    const std::size_t name_size = std::min(setting.find(" = "), setting.size());
+    text += message.substr(0, open);
+    if (std::ranges::count(fields, setting.substr(0, name_size)) > 0) {
+      std::replace(setting.begin(), setting.begin() + std::ptrdiff_t(name_size), '_', '-');
+      if (name_size < setting.size()) setting.erase(name_size, 2);
+      if (setting.ends_with(" MiB")) setting.replace(setting.size() - 4, 4, "M");
+      text += "--" + setting;
+    } else {
+      text += '`' + setting + '`';
+    }
+    message.remove_prefix(close + 1);
+  }
+  return text += message;
 }
 
 std::string last_system_error() { return std::generic_category().message(errno); }

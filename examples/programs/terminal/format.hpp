@@ -20,6 +20,9 @@ std::string lower_case(std::string_view text);
 
 std::string_view trimmed(std::string_view text);
 
+/// The library names an option by its field, as in "`memory = 172 MiB`". This names its flag.
+std::string with_flags(std::string_view message);
+
 /// What `errno` stands for.
 std::string last_system_error();
 

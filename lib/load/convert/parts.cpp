@@ -4,7 +4,7 @@
 
 #include "base/failure.hpp"
 #include "base/units.hpp"
-#include "cpu/isa.hpp"
+#include "cpu/backend.hpp"
 #include "cpu/row_reader.hpp"
 #include "formats/weights/converted_format.hpp"
 #include "kernels/cpu/simd/scalar.hpp"
