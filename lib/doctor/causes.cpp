@@ -39,8 +39,10 @@ std::string cuda_version_text(int version) {
 namespace cause {
 
 Verdict built_without_cuda() {
-  return verdict_of("built_without_cuda", "this build of libgpt2 was made without CUDA",
-                    "install the CUDA toolkit, 12 or 13, and build again with GPT2_CUDA on");
+  return verdict_of(
+      "built_without_cuda", "this build of libgpt2 was made without CUDA",
+      "install the CUDA 12.9 toolkit (13 serves no card before the GTX 16 series), and "
+      "build again with GPT2_CUDA on; ./run prints the command");
 }
 
 Verdict built_without_cudnn() {
@@ -124,13 +126,20 @@ Verdict index_out_of_range(int index, int visible, bool masked) {
       visible == 1 ? "use cuda:0" : fmt::format("use one of cuda:0 to cuda:{}", visible - 1));
 }
 
-Verdict card_too_old(std::string_view card, int capability, int oldest) {
+Verdict card_unserved(std::string_view card, int capability, int oldest, int runtime_version) {
+  const int oldest_for_toolkit = runtime_version >= 13000 ? 75 : oldest_ever;
+  if (capability >= oldest_for_toolkit) {
+    return verdict_of(
+        "built_for_other_cards",
+        fmt::format("{} is sm_{}, and this build was made only for sm_{} and later", card,
+                    capability, oldest),
+        "build again on this machine with ./run, or with GPT2_CUDA_ARCHITECTURES left empty");
+  }
   return verdict_of(
       "card_too_old",
       fmt::format("{} is sm_{}, and this build needs sm_{} or later", card, capability, oldest),
       capability >= oldest_ever
-          ? fmt::format("build libgpt2 {}with GPT2_CUDA_ARCHITECTURES left empty",
-                        capability < 75 ? "with CUDA 12.9, and " : "")
+          ? "install the CUDA 12.9 toolkit, and build again; ./run prints the command"
           : fmt::format("use `device = cpu`: no build of libgpt2 serves a card before sm_{}{}",
                         oldest_ever, capability < 50 ? ", and this one needs CUDA 11" : ""));
 }

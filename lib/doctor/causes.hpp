@@ -34,7 +34,8 @@ Verdict cards_hidden(std::string_view mask);
 Verdict cards_mistyped(std::string_view mask, std::string_view entry);
 Verdict visibility_changed(std::string_view mask, int visible);
 Verdict index_out_of_range(int index, int visible, bool masked);
-Verdict card_too_old(std::string_view card, int capability, int oldest);
+/// For a card before `oldest`, the first architecture of this build.
+Verdict card_unserved(std::string_view card, int capability, int oldest, int runtime_version);
 Verdict card_prohibited(std::string_view card);
 Verdict card_full(std::string_view card, std::uint64_t free_bytes, std::string_view users);
 Verdict cuda_error(std::string_view what);

@@ -20,7 +20,8 @@ constexpr int oldest = GPT2_CUDA_OLDEST;
 /// With less free, there is no room even for a context and cuBLAS.
 constexpr std::uint64_t least_free_bytes = MiB(192);
 
-bool too_old(const GpuReport& gpu) { return gpu.capability > 0 && gpu.capability < oldest; }
+bool unserved(const GpuReport& gpu) { return gpu.capability > 0 && gpu.capability < oldest; }
+bool is_too_old(const GpuReport& gpu) { return gpu.verdict.reason == "card_too_old"; }
 
 Verdict unexpected(cudaError_t status) {
   return cause::cuda_error(
@@ -56,7 +57,7 @@ class Survey {
     if (found_.cuda.usable()) found_.cuda = choose(index);
     // A newer driver would not help, and the newest may not even serve these cards.
     if (status == cudaErrorInsufficientDriver && !found_.gpus.empty() &&
-        std::all_of(found_.gpus.begin(), found_.gpus.end(), too_old)) {
+        std::all_of(found_.gpus.begin(), found_.gpus.end(), is_too_old)) {
       found_.cuda = found_.gpus.front().verdict;
     }
     return std::move(found_);
@@ -128,8 +129,8 @@ class Survey {
     if (gpu.total_bytes == 0) gpu.total_bytes = properties.totalGlobalMem;
 
     const std::string card = describe(gpu);
-    if (too_old(gpu)) {
-      gpu.verdict = cause::card_too_old(card, gpu.capability, oldest);
+    if (unserved(gpu)) {
+      gpu.verdict = cause::card_unserved(card, gpu.capability, oldest, CUDART_VERSION);
     } else if (mode == cudaComputeModeProhibited) {
       gpu.verdict = cause::card_prohibited(card);
     } else if (mode == cudaComputeModeExclusiveProcess && computing && !has_context(index)) {
@@ -144,8 +145,8 @@ class Survey {
     for (GpuReport gpu : nvml_.gpus) {
       const auto same = [&](const GpuReport& seen) { return seen.uuid == gpu.uuid; };
       if (std::any_of(found_.gpus.begin(), found_.gpus.end(), same)) continue;
-      if (too_old(gpu)) {
-        gpu.verdict = cause::card_too_old(describe(gpu), gpu.capability, oldest);
+      if (unserved(gpu)) {
+        gpu.verdict = cause::card_unserved(describe(gpu), gpu.capability, oldest, CUDART_VERSION);
       } else if (!found_.cuda.usable()) {
         gpu.verdict = found_.cuda;
       } else {
@@ -170,7 +171,7 @@ class Survey {
     }
     // Among unusable cards, one that is only busy gives the better advice.
     const auto merit = [](const GpuReport& gpu) {
-      return std::tuple(gpu.verdict.usable(), !too_old(gpu),
+      return std::tuple(gpu.verdict.usable(), !unserved(gpu),
                         gpu.free_bytes.value_or(gpu.total_bytes));
     };
     const auto first = found_.gpus.begin();

@@ -3,6 +3,7 @@
 
 #include "base/failure.hpp"
 #include "cuda/status.hpp"
+#include "doctor/causes.hpp"
 #include "doctor/survey.hpp"
 #include "emulator/libraries.hpp"
 #include "emulator/machine.hpp"
@@ -68,6 +69,14 @@ TEST_CASE("the usable card with the most free memory is chosen, with no context"
   CHECK(found.gpus[0].verdict.usable());
   CHECK(found.gpus[1].verdict.reason == "card_too_old");
   CHECK(emulator::contexts() == 0);
+}
+
+TEST_CASE("a card is too old only if the build's toolkit cannot compile for it", "[emulator]") {
+  CHECK(cuda::cause::card_unserved("GTX 1650", 75, 86, 13000).reason == "built_for_other_cards");
+  CHECK(cuda::cause::card_unserved("GTX 1050 Ti", 61, 75, 12090).reason == "built_for_other_cards");
+  const auto pascal = cuda::cause::card_unserved("GTX 1050 Ti", 61, 75, 13000);
+  CHECK(pascal.reason == "card_too_old");
+  CHECK_THAT(pascal.fix, ContainsSubstring("CUDA 12.9"));
 }
 
 TEST_CASE("without NVML the largest card is chosen", "[emulator]") {

@@ -86,7 +86,7 @@ class Driver(StandInTest):
     def test_a_build_without_cuda(self) -> None:
         self.program = STAND_INS / "cpu_only_doctor"
         report = self.report()
-        self.check(report["cuda"], "built_without_cuda", "without CUDA", "toolkit")
+        self.check(report["cuda"], "built_without_cuda", "without CUDA", "CUDA 12.9 toolkit")
         self.assertEqual((report["cpu"]["usable"], report["gpus"]), (True, []))
 
     def test_no_driver(self) -> None:
