@@ -23,10 +23,11 @@ Encoder = Callable[[str], list[int]]
 
 END = "<|endoftext|>"
 BERT_MARKS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-WORDS = (
+SAMPLE = (
     "the The old map showed a road Hello world don't it's 2024 3.14 e-mail naïve Café "
     "一天 小猫 在家 。 \uff0c 中文 猫が 海を 見た 안녕 하세요 한국어 Привет мир ΟΔΟΣ İ"
-).split()
+)
+WORDS = SAMPLE.split()
 ODDITIES = [
     *" \t\n\r\x0b\x01\x7f\x85\xa0\xad\u200b\u200d\u2028\u3000\ufeff\ufffd\u2581#$^_—¿“”…",
     *"\ufb01①²½\uff21ｶﾞ㈜\ufdfaǅßẞ\u212b\u0301\u0323\u0345\u20dd\u093e\uf900\U00020000🙂",
@@ -38,7 +39,9 @@ ODDITIES = [
 
 def random_text(draw: random.Random, parts: int) -> str:
     return "".join(
-        draw.choice(ODDITIES) if draw.random() < 0.4 else draw.choice([" ", ""]) + draw.choice(WORDS)
+        draw.choice(ODDITIES)
+        if draw.random() < 0.4
+        else draw.choice([" ", ""]) + draw.choice(WORDS)
         for _ in range(parts)
     )
 
@@ -117,7 +120,9 @@ def whole_tokenizers() -> dict[str, Any]:
             pre_tokenizer=p.Metaspace(prepend_scheme="first", split=False), fuse_unk=True
         ),
         "metaspace never": metaspace(pre_tokenizer=p.Metaspace(prepend_scheme="never")),
-        "metaspace words": metaspace(pre_tokenizer=p.Sequence([p.WhitespaceSplit(), p.Metaspace()])),
+        "metaspace words": metaspace(
+            pre_tokenizer=p.Sequence([p.WhitespaceSplit(), p.Metaspace()])
+        ),
         "byte fallback": metaspace(
             tuple(f"<0x{byte:02X}>" for byte in range(256)),
             normalizer=n.Sequence([n.Prepend("▁"), n.Replace(" ", "▁")]),

@@ -64,9 +64,10 @@ std::string refusal(const std::string& file, Precision precision = Precision::in
 }
 
 // The logits are those of make_expected_logits.py, which reads the file by its documentation.
-TEST_CASE("a file of format version 1 still opens, and gives its logits") {
-  const auto expected = nlohmann::json::parse(read_file(fixtures() / "version-1-int8.json"));
-  auto engine = Engine::open(fixtures() / "version-1-int8.safetensors");
+TEST_CASE("a file of each format version opens, and gives its logits") {
+  const std::string name = GENERATE("version-1-int8", "version-2-int8");
+  const auto expected = nlohmann::json::parse(read_file(fixtures() / (name + ".json")));
+  auto engine = Engine::open(fixtures() / (name + ".safetensors"));
   REQUIRE(error_of(engine) == "no error");
   const Tokens tokens = encode(engine->tokenizer(), expected.at("text").get<std::string>());
   REQUIRE(tokens == expected.at("tokens").get<Tokens>());
