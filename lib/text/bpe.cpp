@@ -1,7 +1,7 @@
 // Byte-pair encoding, which starts from a word's bytes as in GPT-2, or from its characters.
 #include <algorithm>
 #include <bit>
-#include <functional>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -25,6 +25,13 @@ struct SeenWord {
 
 constexpr std::size_t max_seen_words = 1 << 14;
 
+/// Quicker than `std::hash` on short words. A collision only costs a second merge.
+std::size_t hash_of(std::string_view word) {
+  std::uint64_t hash = 0;
+  for (const char byte : word) hash = hash * 33 + static_cast<unsigned char>(byte);
+  return static_cast<std::size_t>(hash * 0x9E3779B97F4A7C15 >> 40U);
+}
+
 /// Appends the tokens of one word after another.
 class WordEncoder {
  public:
@@ -38,7 +45,7 @@ class WordEncoder {
       const std::string_view word = text.substr(0, first_word_size(text));
       text.remove_prefix(word.size());
 
-      SeenWord& seen = seen_words[std::hash<std::string_view>{}(word) & (seen_words.size() - 1)];
+      SeenWord& seen = seen_words[hash_of(word) & (seen_words.size() - 1)];
       if (seen.word == word) {
         for (std::size_t i = seen.first_token; i < seen.end_token; ++i)
           tokens_.push_back(tokens_[i]);
