@@ -18,17 +18,18 @@ namespace {
 /// Where the tokens of a word already lie in the output. Most words of a text are repeats, and a
 /// word's tokens depend on its bytes alone, so copying them is exact for any vocabulary.
 struct SeenWord {
-  std::string_view word;
-  std::size_t first_token = 0;
-  std::size_t end_token = 0;
+  const char* start = nullptr;
+  std::uint32_t first_token = 0;
+  std::uint16_t bytes = 0;
+  std::uint16_t tokens = 0;
 };
 
-constexpr std::size_t max_seen_words = 1 << 14;
+constexpr std::size_t max_seen_words = 1 << 15;
 
 /// Quicker than `std::hash` on short words. A collision only costs a second merge.
 std::size_t hash_of(std::string_view word) {
   std::uint64_t hash = 0;
-  for (const char byte : word) hash = hash * 33 + static_cast<unsigned char>(byte);
+  for (const char byte : word) hash = hash * 257 + static_cast<unsigned char>(byte);
   return static_cast<std::size_t>(hash * 0x9E3779B97F4A7C15 >> 40U);
 }
 
@@ -46,14 +47,19 @@ class WordEncoder {
       text.remove_prefix(word.size());
 
       SeenWord& seen = seen_words[hash_of(word) & (seen_words.size() - 1)];
-      if (seen.word == word) {
-        for (std::size_t i = seen.first_token; i < seen.end_token; ++i)
-          tokens_.push_back(tokens_[i]);
+      if (std::string_view(seen.start, seen.bytes) == word) {
+        const std::size_t end = std::size_t{seen.first_token} + seen.tokens;
+        for (std::size_t i = seen.first_token; i < end; ++i) tokens_.push_back(tokens_[i]);
         continue;
       }
       const std::size_t first = tokens_.size();
       encode_bytes(word);
-      seen = {.word = word, .first_token = first, .end_token = tokens_.size()};
+      if (!std::in_range<std::uint16_t>(word.size()) || !std::in_range<std::uint32_t>(first))
+        continue;
+      seen = {.start = word.data(),
+              .first_token = static_cast<std::uint32_t>(first),
+              .bytes = static_cast<std::uint16_t>(word.size()),
+              .tokens = static_cast<std::uint16_t>(tokens_.size() - first)};
     }
   }
 
