@@ -69,6 +69,15 @@ TEST_CASE("special and added tokens are matched before SentencePiece sees the te
   CHECK(decode(tokenizer, spelled) == "</s>");
 }
 
+TEST_CASE("T5's extra ids follow the pieces in reverse, and its class puts nothing around a text") {
+  need_sentencepiece();
+  TokenizerFolder folder;
+  const Token size = folder.with("spiece.model", fixture("unigram.model")).open().size();
+  folder.with("tokenizer_config.json", R"({"tokenizer_class":"T5Tokenizer","extra_ids":2,
+    "pad_token":"<new>","additional_special_tokens":["<extra_id_0>","<extra_id_1>"]})");
+  CHECK(encode(folder.open(), "<extra_id_1><extra_id_0><new>") == Tokens{size, size + 1, size + 2});
+}
+
 TEST_CASE("do_lower_case lowers all but the special tokens") {
   need_sentencepiece();
   TokenizerFolder folder;

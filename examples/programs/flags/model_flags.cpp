@@ -104,7 +104,7 @@ void ModelFlags::add_to(CommandLine& command_line) {
                    store_path(name));
   command_line.add("base", "NAME|PATH", "A LoRA adapter's base, if not the one that it names",
                    store_path(base));
-  command_line.add("tokenizer", "DIR", "Where the vocabulary is, if not with the model",
+  command_line.add("tokenizer", "PATH", "The tokenizer's folder or file, if not the model's",
                    store_path(tokenizer));
   command_line.add({{"models-dir", &models_dir, "DIR", "Where models are kept and downloaded"}});
 }

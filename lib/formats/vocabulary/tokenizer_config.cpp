@@ -112,6 +112,17 @@ std::size_t role_depth(std::string_view setting) {
   return is_role && setting != "use_auth_token" ? 1 : 0;
 }
 
+/// T5's `<extra_id_N>` tokens take new ids before any role does, the highest N first.
+constexpr std::int64_t first_role_turn = text::max_entries;
+
+std::int64_t turn_of(std::string_view token, std::int64_t otherwise) {
+  constexpr std::string_view start = "<extra_id_";
+  std::uint16_t number = 0;
+  if (!token.starts_with(start)) return otherwise;
+  std::from_chars(token.data() + start.size(), token.data() + token.size(), number);
+  return first_role_turn - 1 - number;
+}
+
 /// `role_count` for any other setting.
 std::size_t role_number(std::string_view setting) {
   return std::ranges::find(role_keys, setting) - role_keys.begin();
@@ -205,7 +216,8 @@ void TokenizerConfig::assume_roles(TokenizerClass of, bool may_add) {
 void TokenizerConfig::mention_tokens(text::AddedTokens& added) const {
   for (std::size_t role = 0; role < role_count; ++role) {
     if (roles_[role].file != nullptr) continue;
-    added.mention(roles_[role].text, {.id = adds_assumed_roles_ ? std::int64_t(role) : -1}, name());
+    added.mention(roles_[role].text,
+                  {.id = adds_assumed_roles_ ? first_role_turn + std::int64_t(role) : -1}, name());
   }
   if (config_) mention_roles(*config_, added);
   if (special_tokens_map_) mention_roles(*special_tokens_map_, added);
@@ -238,13 +250,15 @@ void TokenizerConfig::mention_roles(const Source& file, text::AddedTokens& added
 
     // New ids go to the seven roles first, then to other named tokens, then to those in a list.
     const bool listed = depth == 2 && path.size() > 1 && path[1].key.empty();
-    const text::AddedTokens::Mention mention{.id = std::int64_t(role) + int{listed}};
+    const std::int64_t turn = first_role_turn + std::int64_t(role) + int{listed};
     // A token is its text alone, or an object.
     if (path.size() == depth + 1) {
-      objects.read(path, value, mention);
+      objects.read(path, value, {.id = turn});
     } else if (path.size() == depth && std::holds_alternative<std::string_view>(value)) {
       objects.finish();
-      added.mention(token_text_of(path, value, file), mention, file.name());
+      const std::string_view token = token_text_of(path, value, file);
+      const bool is_t5 = type == TokenizerClass::sentencepiece;
+      added.mention(token, {.id = is_t5 ? turn_of(token, turn) : turn}, file.name());
     }
   });
   objects.finish();

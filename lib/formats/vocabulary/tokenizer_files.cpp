@@ -194,7 +194,7 @@ void TokenizerFiles::measure() {
   if (vocabulary_) {
     const auto bytes = static_cast<std::size_t>(vocabulary_->size());
     needs.vocabulary = {.spellings = merges_ ? bytes / 10 : count_lines(*vocabulary_),
-                        .text_bytes = bytes + 1};
+                        .text_bytes = bytes};
     needs.merges = merges_ ? static_cast<std::size_t>(merges_->size() / 4) : 0;
   }
 
