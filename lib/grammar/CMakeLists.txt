@@ -1,7 +1,7 @@
 include("${PROJECT_SOURCE_DIR}/cmake/Grammar.cmake")
 
 add_library(gpt2_grammar STATIC
-  ambiguity.cpp characters.cpp gbnf.cpp grammar.cpp json.cpp keywords.cpp lowering.cpp numbers.cpp
+  automata.cpp characters.cpp gbnf.cpp grammar.cpp json.cpp keywords.cpp lowering.cpp numbers.cpp
   regex.cpp rules.cpp scanner.cpp schema.cpp strings.cpp token_table.cpp
   $<TARGET_OBJECTS:gpt2_xgrammar>)
 add_library(gpt2::grammar ALIAS gpt2_grammar)

@@ -2,6 +2,7 @@
 
 #include <xgrammar/xgrammar.h>
 
+#include <climits>
 #include <cstdint>
 #include <exception>
 #include <new>
@@ -19,7 +20,6 @@
 namespace gpt2::grammar {
 namespace {
 
-constexpr long long max_steps_to_compile = 400'000'000;
 constexpr long long max_steps_for_a_token = 100'000'000;
 
 class TokenMatcher final : public Constraint::Matcher {
@@ -34,7 +34,7 @@ class TokenMatcher final : public Constraint::Matcher {
     std::int64_t words = (tokens + 31) / 32;
     if (std::ssize(mask) < words) throw std::length_error("the mask lacks a bit for some tokens");
     DLTensor tensor = {mask.data(), {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &words, nullptr, 0};
-    allow_steps(max_steps_for_a_token);
+    steps_left = max_steps_for_a_token;
     matcher_.FillNextTokenBitmask(&tensor);
     if (tokens % 32 != 0) mask[words - 1] &= (1U << tokens % 32) - 1;
   }
@@ -45,7 +45,7 @@ class TokenMatcher final : public Constraint::Matcher {
   }
 
   bool accept(Token token) override {
-    allow_steps(max_steps_for_a_token);
+    steps_left = max_steps_for_a_token;
     if (table_->spelling(token).empty() || !matcher_.AcceptToken(token)) return false;
     const bool was_forced = forced() == token;
     if (was_forced && ++next_ < forced_.size()) return true;
@@ -94,7 +94,7 @@ class CompiledRules final : public Grammar {
   }
 
   std::unique_ptr<Matcher> start() const override {
-    allow_steps(max_steps_for_a_token);
+    steps_left = max_steps_for_a_token;
     return std::make_unique<TokenMatcher>(table_, compiled_);
   }
 
@@ -126,19 +126,12 @@ Result<T> without_throwing(Work work) noexcept {
   }
 }
 
-std::shared_ptr<const Grammar> compile(Reader read, std::shared_ptr<const TokenTable> table,
-                                       std::string_view source) try {
+std::shared_ptr<const Grammar> compile(Reader read, const std::shared_ptr<const TokenTable>& table,
+                                       std::string_view source) {
   if (!table) throw Refusal("the vocabulary is empty; make one with Vocabulary::prepare");
   Rules rules;
   const NodeId root = read_rules(read, rules, source, table->alphabet);
-  allow_steps(max_steps_to_compile);
-  xgrammar::GrammarCompiler compiler(table->info, /*max_threads=*/1, /*cache_enabled=*/false);
-  xgrammar::CompiledGrammar compiled = compiler.CompileGrammar(lower(rules, root));
-  return std::make_shared<CompiledRules>(std::move(table), std::move(compiled));
-} catch (const OutOfSteps&) {
-  throw Refusal("the grammar is too large: the limit is " + std::to_string(max_steps_to_compile) +
-                " steps to compile it; use smaller counts, or follow a counted class with a "
-                "character outside it, as in [^.]{0,300}\\.");
+  return std::make_shared<CompiledRules>(table, compile_masks(std::move(rules), root, table->info));
 }
 
 Compiled compile(Reader read, const Vocabulary& vocabulary, std::string_view source) noexcept {
@@ -157,7 +150,7 @@ Compiled compile(Reader read, const Tokenizer& tokenizer, std::string_view sourc
 Result<Vocabulary> Vocabulary::prepare(const Tokenizer& tokenizer) noexcept {
   return without_throwing<Vocabulary>([&] {
     if (tokenizer.size() == 0) throw Refusal("the tokenizer is not open");
-    allow_steps(max_steps_to_compile);
+    steps_left = LLONG_MAX;
     return Vocabulary(std::make_shared<const TokenTable>(tokenizer));
   });
 }

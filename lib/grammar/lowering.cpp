@@ -1,8 +1,11 @@
 #include "grammar/lowering.hpp"
 
+#include <compiled_grammar_impl.h>
 #include <grammar_builder.h>
 #include <grammar_functor.h>
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -10,23 +13,43 @@
 #include <utility>
 #include <vector>
 
+#include "grammar/automata.hpp"
+
 namespace gpt2::grammar {
 namespace {
 
 using Expression = std::int32_t;
 using Expressions = std::vector<Expression>;
 
+constexpr long long max_steps_to_compile = 400'000'000;
+/// XGrammar checks so many undecided tokens in about 0.2 ms.
+constexpr std::size_t few_undecided_tokens = 1500;
 /// The most ways into which a choice is spread over what surrounds it.
 constexpr int max_spread = 16;
+
+NodeId body_of(const Rules& rules, NodeId id) {
+  while (rules[id].kind == Node::Kind::rule) id = rules[id].parts[0];
+  return id;
+}
+
+NodeIds alternatives(const Rules& rules, NodeId id) {
+  const Node& body = rules[body_of(rules, id)];
+  if (body.kind != Node::Kind::choice) return {body_of(rules, id)};
+  return std::ssize(body.parts) <= max_spread ? body.parts : NodeIds{id};
+}
+
+NodeId with_end_mark(Rules& rules, NodeId root) {
+  NodeIds ways = alternatives(rules, root);
+  for (NodeId& way : ways) way = rules.sequence({way, rules.text({end_mark})});
+  return rules.choice(ways);
+}
 
 class Lowering {
  public:
   explicit Lowering(const Rules& rules) : rules_(rules) {}
 
   xgrammar::Grammar whole(NodeId root) {
-    Expressions ways;
-    for (const NodeId way : alternatives(root)) ways.push_back(sequence(parts_of(way), true));
-    const std::int32_t start = builder_.AddRule("root", builder_.AddChoices(ways));
+    const std::int32_t start = builder_.AddRule("root", lower(root));
     // Rules wait in a queue, so that no chain of them can overflow the stack.
     for (; !undefined_.empty(); undefined_.pop_front()) {
       const NodeId id = undefined_.front();
@@ -49,7 +72,7 @@ class Lowering {
           return builder_.AddByteString(to_utf8(node.characters.ranges()[0].first));
         return builder_.AddCharacterClass(elements(node.characters));
       case Node::Kind::sequence:
-        return sequence(node.parts, false);
+        return sequence(node.parts);
       case Node::Kind::repeat:
         return repeat(id);
       case Node::Kind::rule:
@@ -62,20 +85,15 @@ class Lowering {
     return builder_.AddChoices(ways);
   }
 
-  Expression sequence(const NodeIds& parts, bool ends_text) {
+  Expression sequence(const NodeIds& parts) {
     Expressions lowered;
-    const std::vector<std::string> at_end(ends_text ? 1 : 0, std::string(1, end_mark));
     for (std::size_t i = 0; i < parts.size(); ++i) {
-      const bool is_last = i + 1 == parts.size();
-      const std::vector<std::string> next = is_last ? at_end : few_texts(unwrapped(parts[i + 1]));
-      if (!can_count(rules_[parts[i]], next)) {
-        lowered.push_back(lower(parts[i]));
-        continue;
-      }
-      lowered.push_back(counted(rules_[parts[i++]], next));
-      if (is_last) return builder_.AddSequence(lowered);
+      std::vector<std::string> next;
+      if (i + 1 < parts.size()) next = few_texts(unwrapped(parts[i + 1]));
+      const bool takes_next = can_count(rules_[parts[i]], next);
+      lowered.push_back(takes_next ? counted(rules_[parts[i]], next) : lower(parts[i]));
+      if (takes_next) ++i;
     }
-    if (ends_text) lowered.push_back(builder_.AddByteString(at_end[0]));
     return builder_.AddSequence(lowered);
   }
 
@@ -139,7 +157,7 @@ class Lowering {
   /// items then stays inside one rule, and is decided while compiling.
   Expression loop(NodeId id) {
     Expressions ways = {builder_.AddEmptyStr()};
-    for (const NodeId way : alternatives(rules_[id].parts[0]))
+    for (const NodeId way : alternatives(rules_, rules_[id].parts[0]))
       ways.push_back(builder_.AddSequence({lower(way), reference(id)}));
     return builder_.AddChoices(ways);
   }
@@ -156,23 +174,8 @@ class Lowering {
 
   /// The class that a rule merely names, or else the node itself.
   NodeId unwrapped(NodeId id) const {
-    const NodeId body = body_of(id);
+    const NodeId body = body_of(rules_, id);
     return rules_[body].kind == Node::Kind::characters ? body : id;
-  }
-
-  NodeId body_of(NodeId id) const {
-    while (rules_[id].kind == Node::Kind::rule) id = rules_[id].parts[0];
-    return id;
-  }
-
-  NodeIds alternatives(NodeId id) const {
-    const Node& body = rules_[body_of(id)];
-    if (body.kind != Node::Kind::choice) return {body_of(id)};
-    return std::ssize(body.parts) <= max_spread ? body.parts : NodeIds{id};
-  }
-
-  NodeIds parts_of(NodeId id) const {
-    return rules_[id].kind == Node::Kind::sequence ? rules_[id].parts : NodeIds{id};
   }
 
   static std::vector<xgrammar::GrammarBuilder::CharacterClassElement> elements(
@@ -189,8 +192,40 @@ class Lowering {
   std::deque<NodeId> undefined_;
 };
 
+xgrammar::CompiledGrammar lower_and_compile(Rules rules, NodeId root,
+                                            const xgrammar::TokenizerInfo& tokens) try {
+  rewrite_ambiguous_repeats(rules, root);
+  xgrammar::GrammarCompiler compiler(tokens, /*max_threads=*/1, /*cache_enabled=*/false);
+  return compiler.CompileGrammar(Lowering(rules).whole(root));
+} catch (const OutOfSteps&) {
+  throw Refusal("the grammar is too large: the limit is " + std::to_string(max_steps_to_compile) +
+                " steps to compile it; use smaller counts, or follow a counted class with a "
+                "character outside it, as in [^.]{0,300}\\.");
+}
+
+/// A token that runs past the end of a rule is undecided until XGrammar checks it for each mask.
+bool has_slow_masks(const xgrammar::CompiledGrammar& compiled) {
+  const auto& masks = compiled->adaptive_token_mask_cache;
+  return std::any_of(masks.begin(), masks.end(), [](const auto& state) {
+    return state.second.uncertain_indices.size() > few_undecided_tokens;
+  });
+}
+
 }  // namespace
 
-xgrammar::Grammar lower(const Rules& rules, NodeId root) { return Lowering(rules).whole(root); }
+xgrammar::CompiledGrammar compile_masks(Rules rules, NodeId root,
+                                        const xgrammar::TokenizerInfo& tokens) {
+  steps_left = max_steps_to_compile;
+  root = with_end_mark(rules, root);
+  xgrammar::CompiledGrammar compiled = lower_and_compile(rules, root, tokens);
+  if (!has_slow_masks(compiled)) return compiled;
+  // No token runs past the end of an automaton's rules, since each ends with the whole pattern.
+  try {
+    if (!rewrite_patterns(rules, root)) return compiled;
+    return lower_and_compile(std::move(rules), root, tokens);
+  } catch (const Refusal&) {
+    return compiled;  // The automata are too large. This matches the same texts, more slowly.
+  }
+}
 
 }  // namespace gpt2::grammar

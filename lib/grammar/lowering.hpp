@@ -1,8 +1,9 @@
-// From our rules to XGrammar's, in the shapes that it compiles and matches fastest.
+// From our rules to XGrammar's, in the shapes that it matches fastest, and on to token masks.
 #pragma once
 
-#include <xgrammar/grammar.h>
+#include <xgrammar/compiler.h>
 
+#include "grammar/allowance.hpp"
 #include "grammar/rules.hpp"
 
 namespace gpt2::grammar {
@@ -12,7 +13,8 @@ namespace gpt2::grammar {
 /// a byte. It also shows where a text can go no further.
 inline constexpr char end_mark = '\0';
 
-/// The rules must have been pruned.
-xgrammar::Grammar lower(const Rules& rules, NodeId root);
+/// The rules must have been pruned. Throws a Refusal if it would take too long.
+xgrammar::CompiledGrammar compile_masks(Rules rules, NodeId root,
+                                        const xgrammar::TokenizerInfo& tokens);
 
 }  // namespace gpt2::grammar

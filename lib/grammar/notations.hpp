@@ -4,7 +4,6 @@
 #include <string>
 #include <string_view>
 
-#include "grammar/ambiguity.hpp"
 #include "grammar/rules.hpp"
 
 namespace gpt2::grammar {
@@ -31,7 +30,6 @@ inline NodeId read_rules(Reader read, Rules& rules, std::string_view source,
   }
   if (rules.prune(root, alphabet))
     throw Refusal("every text that fits needs NUL, or a character that this vocabulary lacks");
-  remove_ambiguous_repeats(rules, root);
   return root;
 }
 

@@ -73,6 +73,9 @@ class Rules {
   /// else `root`. Refuses left recursion, and texts that are too long to generate.
   std::optional<NodeId> prune(NodeId root, const Characters& alphabet);
 
+  /// A schema's strings that have a pattern, which may be worth rewriting as automata.
+  NodeIds patterns;
+
  private:
   NodeId add(Node node);
   std::vector<int> shortest_texts() const;

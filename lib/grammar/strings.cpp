@@ -115,7 +115,7 @@ NodeId json_string(Rules& rules, Counts length) {
 std::optional<NodeId> json_string(Rules& rules, Counts length, NodeId pattern) {
   const auto content = with_length(rules, pattern, length);
   if (!content) return {};
-  return in_quotes(rules, as_written(rules, *content));
+  return rules.patterns.emplace_back(in_quotes(rules, as_written(rules, *content)));
 }
 
 // Each covers the common spellings of its format, and nothing that a strict validator would reject.

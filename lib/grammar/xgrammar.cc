@@ -1,27 +1,8 @@
 // The part of XGrammar that turns rules into token masks, as one unit, which compiles in a fraction
 // of the time of the whole. It is C++17, and is kept out of the linters.
 #include "grammar/allowance.hpp"
-// Before the macro below, since a bitset's move assignment may not throw.
-#include "support/dynamic_bitset.h"
-#include "support/logging.h"
 
-namespace gpt2::grammar {
-namespace {
-
-thread_local long long steps_left = 0;
-
-[[noreturn]] void run_out() { throw OutOfSteps(); }
-
-}  // namespace
-
-void allow_steps(long long steps) { steps_left = steps; }
-
-}  // namespace gpt2::grammar
-
-// XGrammar has a debugging check in each of its inner loops. We count a step there instead.
-#undef XGRAMMAR_DCHECK
-#define XGRAMMAR_DCHECK(condition) \
-  while (--gpt2::grammar::steps_left < 0 && (gpt2::grammar::run_out(), false)) XGRAMMAR_ICHECK(true)
+void gpt2::grammar::run_out_of_steps() { throw OutOfSteps(); }
 
 #include "compiled_grammar.cc"
 #include "earley_parser.cc"

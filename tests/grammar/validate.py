@@ -111,7 +111,9 @@ def check_suite(checks: Checks, folder: Path) -> None:
         for group in json.loads(file.read_text("utf-8")):
             rule = question(group["schema"], 10, (test["data"] for test in group["tests"]))
             verdicts = dict(zip(rule["probes"], (t["valid"] for t in group["tests"]), strict=True))
-            rules.append((rule, with_verdicts(verdicts, schema_check(group["schema"], folder.name))))
+            rules.append(
+                (rule, with_verdicts(verdicts, schema_check(group["schema"], folder.name)))
+            )
     checks.walk(rules, may_refuse=True)
     checks.report(f"the JSON Schema Test Suite, {folder.name}")
 

@@ -1,4 +1,4 @@
-#include "grammar/ambiguity.hpp"
+#include "grammar/automata.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -231,9 +231,18 @@ class Automaton {
   std::vector<int> groups_;  ///< States with the same number accept the same texts.
 };
 
+void rewrite(Rules& rules, const NodeIds& ids) {
+  // All are built before any is written, since an automaton's rules are recursive.
+  std::size_t steps = 0;
+  std::vector<Automaton> automata;
+  automata.reserve(ids.size());
+  for (const NodeId id : ids) automata.emplace_back(rules, id, steps);
+  for (std::size_t i = 0; i < ids.size(); ++i) rules.define(ids[i], automata[i].write(rules));
+}
+
 }  // namespace
 
-void remove_ambiguous_repeats(Rules& rules, NodeId root) {
+void rewrite_ambiguous_repeats(Rules& rules, NodeId root) {
   Outlines outlines(rules);
   NodeIds ambiguous;
   std::vector<bool> seen(rules.size());
@@ -252,12 +261,15 @@ void remove_ambiguous_repeats(Rules& rules, NodeId root) {
     }
     waiting.insert(waiting.end(), node.parts.begin(), node.parts.end());
   }
-  // All are built before any is written, since an automaton's rules are recursive.
-  std::size_t steps = 0;
-  std::vector<Automaton> automata;
-  for (const NodeId id : ambiguous) automata.emplace_back(rules, id, steps);
-  for (std::size_t i = 0; i < ambiguous.size(); ++i)
-    rules.define(ambiguous[i], automata[i].write(rules));
+  rewrite(rules, ambiguous);
+}
+
+bool rewrite_patterns(Rules& rules, NodeId root) {
+  Outlines outlines(rules);
+  NodeIds regular = rules.patterns.empty() ? NodeIds{root} : rules.patterns;
+  std::erase_if(regular, [&](NodeId id) { return !outlines.of(id); });
+  rewrite(rules, regular);
+  return !regular.empty();
 }
 
 }  // namespace gpt2::grammar
