@@ -1,11 +1,11 @@
-set(targets adapter safetensors tensorflow torch vocabulary)
+set(targets adapter grammar safetensors tensorflow torch vocabulary)
 
 if(NOT GPT2_BUILD_FUZZERS)
   # Never built: these give clang-tidy and editors the files' flags.
   foreach(name harness ${targets})
     add_library(gpt2_fuzz_${name} OBJECT EXCLUDE_FROM_ALL ${name}.cpp)
     gpt2_test_options(gpt2_fuzz_${name})
-    target_link_libraries(gpt2_fuzz_${name} PRIVATE gpt2::gpt2 spdlog::spdlog)
+    target_link_libraries(gpt2_fuzz_${name} PRIVATE gpt2::gpt2 spdlog::spdlog nlohmann_json::nlohmann_json)
   endforeach()
   return()
 endif()
@@ -36,3 +36,8 @@ foreach(target IN LISTS targets)
   target_precompile_headers(fuzz_${target} REUSE_FROM gpt2_readers)
   add_dependencies(fuzzers fuzz_${target})
 endforeach()
+
+# The grammars' readers, which are all the files that do not use XGrammar.
+file(GLOB sources "${PROJECT_SOURCE_DIR}/lib/grammar/*.cpp")
+list(FILTER sources EXCLUDE REGEX "/(grammar|lowering|token_table)\\.cpp$")
+target_sources(fuzz_grammar PRIVATE ${sources})

@@ -5,7 +5,7 @@ set -euo pipefail
 build=$(cd "$1" && pwd)
 seconds=$2
 shift 2
-[[ $# -gt 0 ]] || set -- adapter safetensors tensorflow torch vocabulary
+[[ $# -gt 0 ]] || set -- grammar adapter safetensors tensorflow torch vocabulary
 cd "$(dirname "${BASH_SOURCE[0]}")/../formats/fixtures"
 
 # pack SEED FILE...: as harness.hpp unpacks them.
@@ -25,6 +25,19 @@ seed_adapter() {
   done
   pack unmerged peft/unmerged/*.{json,bin}
   printf '%s' '^(?!.*mlp)\w+\.h\.[0-9]{1,2}\.(?:attn|x)+.*?$' >"$corpus/pattern"
+}
+
+# The first byte picks the reader. The dollar signs belong to the schemas.
+# shellcheck disable=SC2016
+seed_grammar() {
+  printf %s 'r^(?P<a>\w+ ?){1,4}?[^\s\-é-ü]\x41|(?:\d{2,}|.)*\.$' >"$corpus/regex"
+  printf '%s\n' 'groot ::= a ("," a){0, 3} # list' 'a ::= [^"\n]+ | "(" root? ")" | .' >"$corpus/gbnf"
+  printf %s 's{"$defs":{"n":{"exclusiveMinimum":-1.5,"maximum":20}},"required":["a"],"properties":{
+    "a":{"$ref":"#/$defs/n","type":"integer","multipleOf":3},"b":{"$ref":"#/$defs/n"},
+    "c":{"pattern":"^a[\\n\"]+$","maxLength":9},"d":{"items":{"$ref":"#"},"maxItems":2}}}' >"$corpus/object"
+  printf %s 's{"anyOf":[{"format":"date"},{"prefixItems":[true,{"enum":[1.0,"é",{"k":[]}]}],"minItems":1},
+    {"allOf":[{"type":"object"}],"oneOf":[{"properties":{"t":{"const":1}}},
+    {"additionalProperties":{"type":"null"},"required":["t"]}]}]}' >"$corpus/branches"
 }
 
 seed_safetensors() {
