@@ -128,7 +128,7 @@ class CpuWeights final : public model::PackedWeights {
 
  private:
   WeightLoader lay_out() {
-    WeightLoader loader(kernels_, precision_, threads_);
+    WeightLoader loader(kernels_, precision_, threads_, network_.reads_in_order);
     stages_ = place_weights(network_, context_, loader, arena_);
     return loader;
   }

@@ -54,10 +54,12 @@ class WeightLoader::Run final : Work {
       : loader_(loader),
         staging_(loader.staging_bytes() / sizeof(float)),
         next_of_stripe_(loader.threads_) {
-    for (const Packed& matrix : loader.matrices_) {
-      ends_.push_back(divide_up(matrix.source.outputs(), chunk_outputs));
+    for (const Packed& matrix : loader.matrices_) items_.push_back({.matrix = &matrix});
+    for (const Floats& floats : loader.floats_) items_.push_back({.floats = &floats});
+    if (loader.in_order_) std::ranges::sort(items_, {}, &Item::offset);
+    for (const Item& item : items_) {
+      ends_.push_back(item.matrix ? divide_up(item.matrix->source.outputs(), chunk_outputs) : 1);
     }
-    ends_.insert(ends_.end(), loader.floats_.size(), 1);
     std::partial_sum(ends_.begin(), ends_.end(), ends_.begin());
     for (int stripe = 0; stripe < loader.threads_; ++stripe)
       next_of_stripe_[stripe] = start_of(stripe);
@@ -79,6 +81,16 @@ class WeightLoader::Run final : Work {
   }
 
  private:
+  /// One of the two is null.
+  struct Item {
+    const Packed* matrix = nullptr;
+    const Floats* floats = nullptr;
+
+    std::uint64_t offset() const {
+      return (matrix ? matrix->source.weight : floats->source).offset;
+    }
+  };
+
   int start_of(int stripe) const {
     return static_cast<int>(std::int64_t{ends_.back()} * stripe / loader_.threads_);
   }
@@ -97,17 +109,16 @@ class WeightLoader::Run final : Work {
     const int chunk = claim_chunk(thread);
     const std::size_t item = std::ranges::upper_bound(ends_, chunk) - ends_.begin();
     try {
-      load(item, chunk - (item == 0 ? 0 : ends_[item - 1]), thread);
+      load(items_[item], chunk - (item == 0 ? 0 : ends_[item - 1]), thread);
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
     ++done_;
   }
 
-  void load(std::size_t item, int chunk, int thread) {
-    if (item < loader_.matrices_.size()) return load(loader_.matrices_[item], chunk, thread);
-    item -= loader_.matrices_.size();
-    const Floats& floats = loader_.floats_[item];
+  void load(const Item& item, int chunk, int thread) {
+    if (item.matrix != nullptr) return load(*item.matrix, chunk, thread);
+    const Floats& floats = *item.floats;
     const std::size_t count = std::size_t(floats.source.rows) * floats.source.columns;
     floats.source.read(0, 0, floats.to.first(count), Precision::f32);
     std::ranges::fill(floats.to.subspan(count), 0.F);
@@ -124,7 +135,8 @@ class WeightLoader::Run final : Work {
 
   const WeightLoader& loader_;
   std::vector<float> staging_;
-  std::vector<int> ends_;  ///< Where each item's chunks end: the matrices, then the floats.
+  std::vector<Item> items_;
+  std::vector<int> ends_;  ///< Where each item's chunks end.
   std::vector<std::atomic<int>> next_of_stripe_;
   std::atomic<int> done_ = 0;
   std::atomic<bool> failed_ = false;

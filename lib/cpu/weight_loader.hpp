@@ -13,8 +13,12 @@ namespace gpt2::cpu {
 
 class WeightLoader {
  public:
-  WeightLoader(const kernels::Kernels& kernels, Precision precision, int threads)
-      : kernels_(kernels), precision_(precision), threads_(threads) {}
+  /// `in_order` reads on one thread, by rising offset.
+  WeightLoader(const kernels::Kernels& kernels, Precision precision, int threads, bool in_order)
+      : kernels_(kernels),
+        precision_(precision),
+        threads_(in_order ? 1 : threads),
+        in_order_(in_order) {}
 
   /// Each of these finds room, and notes what `load` must put there. Floats stay f32, and are
   /// padded to whole groups.
@@ -46,6 +50,7 @@ class WeightLoader {
   const kernels::Kernels& kernels_;
   Precision precision_;
   int threads_;
+  bool in_order_;
   std::vector<Floats> floats_;
   std::vector<Packed> matrices_;
 };

@@ -38,8 +38,12 @@ std::uint64_t upload_bytes(const Cargo& cargo, Precision precision) {
   return bytes;
 }
 
-void upload(const Cargo& cargo, Precision precision, const Session& session,
+void upload(Cargo cargo, Precision precision, const Session& session,
             const kernels::Kernels& kernels, const std::function<void(double)>& progress) {
+  // A converted file has the floats before the matrices, so this reads it from front to back.
+  std::ranges::sort(cargo.floats, {}, [](const auto& floats) { return floats.source.offset; });
+  std::ranges::sort(cargo.matrices, {},
+                    [](const auto& matrix) { return matrix.source.weight.offset; });
   for (const std::span<std::byte> zeros : cargo.zeros) session.clear(zeros);
   for (const Cargo::Floats& floats : cargo.floats) upload_floats(floats, session);
 

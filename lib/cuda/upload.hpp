@@ -13,7 +13,7 @@ namespace gpt2::cuda {
 /// The most of the host's memory that `upload` holds.
 std::uint64_t upload_bytes(const Cargo& cargo, Precision precision);
 
-void upload(const Cargo& cargo, Precision precision, const Session& session,
+void upload(Cargo cargo, Precision precision, const Session& session,
             const kernels::Kernels& kernels, const std::function<void(double)>& progress);
 
 }  // namespace gpt2::cuda
