@@ -31,6 +31,18 @@ void append_code(std::string& text, char32_t code) {
   text.append(reinterpret_cast<const char*>(bytes.data()), static_cast<std::size_t>(size));
 }
 
+/// The tokenizers library has the decompositions of Unicode 9, and models were trained with those.
+bool is_newer_than_forms(char32_t code) {
+  return is_within(code, {{0x32FF, 0x32FF},
+                          {0xA7F1, 0xA7F4},
+                          {0xAB69, 0xAB69},
+                          {0x10781, 0x107BA},
+                          {0x1CCD6, 0x1CCF9},
+                          {0x1E030, 0x1E06D},
+                          {0x1F16C, 0x1F16C},
+                          {0x1FBF0, 0x1FBF9}});
+}
+
 /// utf8proc has this in one call, but that refuses invalid bytes, and takes quadratic time on a run
 /// of combining marks.
 std::string normal_form(std::string_view text, bool compose, bool compatible) {
@@ -57,7 +69,9 @@ std::string normal_form(std::string_view text, bool compose, bool compatible) {
     const Character next = first_character(text);
     // Neither ASCII nor an invalid byte combines with what comes before it.
     if (next.code < 0x80) flush();
-    if (next.state == Character::State::whole) {
+    if (is_newer_than_forms(next.code)) {
+      codes.push_back(static_cast<utf8proc_int32_t>(next.code));
+    } else if (next.state == Character::State::whole) {
       std::array<utf8proc_int32_t, 32> parts;  // The longest decomposition has 18.
       const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(next.code),
                                                  parts.data(), parts.size(), decomposing, nullptr);

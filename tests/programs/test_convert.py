@@ -47,7 +47,7 @@ class Convert(ProgramTest):
         header = json.loads(file[8 : 8 + int.from_bytes(file[:8], "little")])
         self.assertEqual(
             header["__metadata__"],
-            {"format": "libgpt2", "format_version": "1", "precision": "int8"},
+            {"format": "libgpt2", "format_version": "2", "precision": "int8"},
         )
 
     def test_a_damaged_file_is_a_bad_model(self) -> None:

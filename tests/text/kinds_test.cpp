@@ -87,6 +87,11 @@ TEST_CASE("a tokenizer.json alone is followed as it is written") {
         recorded().at("folders").at(name).at("ids")[3].get<Tokens>());
 }
 
+TEST_CASE("NFKC leaves alone the characters that the tokenizers library does not know") {
+  const Tokenizer tokenizer = TokenizerFolder().with_recorded("nfkc lowercase").open();
+  CHECK(decode(tokenizer, encode(tokenizer, "\u337B\u32FF")) == "平成\u32FF");
+}
+
 TEST_CASE("bytes that are not UTF-8 pass through every kind of tokenizer") {
   const std::string name = GENERATE("nfkc lowercase", "korean", "byte fallback", "chinese");
   const Tokenizer tokenizer = TokenizerFolder().with_recorded(name).open();
