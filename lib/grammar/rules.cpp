@@ -194,7 +194,12 @@ NodeId Rules::innermost_dead_rule(NodeId root, const std::vector<int>& shortest)
 
 std::optional<NodeId> Rules::prune(NodeId root, const Characters& alphabet) {
   for (Node& node : nodes_) {
-    if (node.kind == Kind::characters) node.characters = node.characters & alphabet;
+    // A set keeps the characters that no token spells. Without them it could have thousands of
+    // ranges.
+    if (node.kind == Kind::characters) {
+      const bool can_be_spelled = (node.characters & alphabet).count() > 0;
+      node.characters = can_be_spelled ? node.characters & ~Characters::one(0) : Characters();
+    }
     if (node.kind != Kind::text) continue;
     const std::u32string codes = characters_of(node.text);
     if (!std::all_of(codes.begin(), codes.end(), [&](char32_t c) { return alphabet.contains(c); }))

@@ -236,6 +236,22 @@ TEST_CASE("grammar: keys are forced in GPT-2's own tokens", "[real]") {
   CHECK(take_forced(*matcher) == encode(tokenizer, R"(", "price":)"));
 }
 
+TEST_CASE("grammar: an engine's text fits, resumes at any token, and says when it is cut off") {
+  Engine engine = open(tiny().model.path());
+  Request request = {.prompt = "An item", .max_tokens = 200, .seed = GENERATE(1U, 2U)};
+  request.constraint = must(grammar::from_json_schema(engine.tokenizer(), item_schema));
+  const Completion whole = generate(engine, request);
+  CHECK(whole.last.finish == Finish::stop);
+  CHECK(nlohmann::json::parse(whole.text).at("price") >= 5);
+  for (auto cut = whole.tokens.begin(); cut < whole.tokens.end() - 5; cut += 5) {
+    request.resume.assign(whole.tokens.begin(), cut);
+    CHECK(generate(engine, request).tokens == Tokens(cut, whole.tokens.end()));
+  }
+  request.resume.clear();
+  request.max_tokens = 3;
+  CHECK(generate(engine, request).last.finish == Finish::length);
+}
+
 TEST_CASE("grammar: threads share one grammar, which outlives its vocabulary") {
   const auto rule = must(grammar::from_json_schema(tiny().tokenizer, item_schema));
   CHECK(rule->memory_bytes() > 0);

@@ -135,6 +135,7 @@ TEST_CASE("grammar: a pattern that takes too long to compile is stopped", "[real
 
 TEST_CASE("grammar: an empty vocabulary is refused") {
   CHECK(grammar::from_regex(grammar::Vocabulary(), "a").error().code == ErrorCode::invalid_input);
+  CHECK(grammar::from_regex(Tokenizer(), "a").error().code == ErrorCode::invalid_input);
 }
 
 }  // namespace
