@@ -189,9 +189,13 @@ const Error* Runtime::record_score(int row) {
   return nullptr;
 }
 
+/// A job that waits for its choices' scores lets others of its own priority go first.
 Job* Runtime::next_job() const {
-  const auto next = std::ranges::find_if(jobs_.waiting(), &Job::can_start_another);
-  return next != jobs_.waiting().end() ? *next : nullptr;
+  for (Job* job : jobs_.waiting()) {
+    if (job->priority < jobs_.waiting().front()->priority) break;
+    if (job->can_start_another()) return job;
+  }
+  return nullptr;
 }
 
 /// Starts the next sequence, or pauses one of lower priority to make room for it.
