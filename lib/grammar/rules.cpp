@@ -43,7 +43,7 @@ std::span<const NodeId> leading_parts(const Node& node, const std::vector<int>& 
 }  // namespace
 
 NodeId Rules::add(Node node) {
-  const auto own_size = static_cast<long long>(node.text.size() + node.characters.ranges().size());
+  const auto own_size = std::ssize(node.text) + std::ssize(node.characters.ranges());
   if (node.kind != Kind::rule) node.size += own_size;
   for (const NodeId part : node.parts) {
     node.depth = std::max(node.depth, nodes_[part].depth + 1);

@@ -185,11 +185,12 @@ class SchemaReader {
     // Built from the back. `first` is the rest of an object that has no member yet.
     NodeId first = counts.min > required ? rules_.nothing() : rules_.text("");
     NodeId later = rules_.text("");
-    for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
-      const bool is_required = demands.is_required(*key);
+    for (std::size_t i = keys.size(); i > 0; --i) {
+      const std::string_view key = keys[i - 1];
+      const bool is_required = demands.is_required(key);
       if (!is_required && counts.max == required) continue;
       const NodeId member = rules_.sequence(
-          {rules_.text('"' + json_escaped(*key) + "\": "), value(demands.of_member(*key))});
+          {rules_.text('"' + json_escaped(key) + "\": "), value(demands.of_member(key))});
       // Sharing also keeps a long run of required members from being copied again and again.
       if (!is_required || rules_[later].parts.size() > 16) later = rules_.share(later);
       const NodeId leading = rules_.sequence({member, later});
