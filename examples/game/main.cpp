@@ -1,10 +1,10 @@
-// Four characters talk at once, from 2 ms of each frame on the game's own thread.
+// A village whose people talk, act and trade, from 2 ms of each frame on the game's own thread.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <gpt2/gpt2.hpp>
 #include <optional>
+#include <string_view>
 #include <thread>
 
 #include "scene.hpp"
@@ -24,46 +24,54 @@ int fail(const std::string& message) {
   return 1;
 }
 
-void begin_line(gpt2::Engine& engine, Character& character, std::uint64_t number) {
-  const std::uint64_t turn = number + character.lines++;
-  character.topic = topics[turn % topics.size()];
-  character.bubble.clear();
-  // The persona comes first, so the engine computes it once and finds it again for later lines.
-  const std::string prompt = character.persona + std::string("\n\nThe traveller asked about ") +
-                             character.topic + ", and " + character.name + " answered.\n\n\"";
-  const auto request = engine.submit({.prompt = prompt,
-                                      .max_tokens = 40,
-                                      .seed = turn,
-                                      .stop = {"\"", "\n"},
-                                      .repetition_penalty = 1.1F,
-                                      .min_tokens = 20,
-                                      .ban = {"kill", "killed", "blood"},
-                                      .end_at_sentence = true});
-  character.request = request ? *request : 0;
-  if (!request) character.bubble = request.error().message;
-}
-
-void hear(const gpt2::Event& event, Character& character, int next_line_frame) {
-  character.bubble += event.error != nullptr ? event.error->message : event.text;
-  if (event.token) ++character.tokens;
-  if (event.finish) {
-    character.request = 0;
-    character.next_line_frame = next_line_frame;
-  }
-}
-
 double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-void report(std::span<const Character> cast, std::vector<Frame> frames, double seconds) {
-  for (const Character& character : cast) {
-    std::printf("%-18s %5.1f tokens a second\n", character.name, character.tokens / seconds);
+/// Plays in place of a person. It hails the guard, saves in the middle of his answer, and loads
+/// when he has finished, so that he finishes it again.
+class Script {
+ public:
+  Key next_key(const Village& village) {
+    const Character& guard = village.cast().back();
+    const bool all_have_acted = std::ranges::all_of(village.cast(), [](const Character& character) {
+      return character.turn > 1 || character.role == Role::guard;
+    });
+    const bool has_begun = guard.tokens.size() >= 5 || !guard.talking;
+    const std::array is_due = {all_have_acted, has_begun, !guard.talking, !guard.talking};
+    if (ended() || !is_due[step_]) return Key::none;
+    return keys[step_++];
   }
-  std::ranges::sort(frames, {}, &Frame::step_ms);
-  const auto percentile = [&](int p) { return frames[(frames.size() - 1) * p / 100].step_ms; };
-  std::printf("step(2ms): median %.2f ms, p99 %.2f ms, longest %.2f ms\n", percentile(50),
-              percentile(99), percentile(100));
+  bool ended() const { return step_ == keys.size(); }
+
+ private:
+  static constexpr std::array keys = {Key::hail, Key::save, Key::load, Key::none};
+  std::size_t step_ = 0;
+};
+
+/// Returns what to tell the player, if anything.
+const char* obey(Key key, Village& village) {
+  if (key == Key::hail) {
+    village.hail_guard();
+    return "You hail the guard.";
+  }
+  if (key == Key::save) {
+    village.save();
+    return "Saved.";
+  }
+  if (key == Key::load) return village.load() ? "Loaded." : "Nothing is saved.";
+  return nullptr;
+}
+
+void report(const Village& village, std::vector<Frame> frames, double seconds) {
+  for (std::size_t i = 0; i < Village::batch_size; ++i) {
+    std::printf("%-8s %5.1f tokens a second\n", village.cast()[i].name,
+                village.token_counts()[i] / seconds);
+  }
+  std::ranges::sort(frames, {}, &Frame::model_ms);
+  const auto percentile = [&](int p) { return frames[(frames.size() - 1) * p / 100].model_ms; };
+  std::printf("submit and step(2ms): median %.2f ms, p99 %.2f ms, longest %.2f ms\n",
+              percentile(50), percentile(99), percentile(100));
   std::printf("%zu frames in %.1f s\n", frames.size(), seconds);
 }
 
@@ -74,37 +82,39 @@ int main(int argc, char** argv) {
   const double seconds = headless ? std::strtod(argv[3], nullptr) : 0;
   if (argc != 2 && !(seconds > 0)) return fail("usage: game MODEL [--headless SECONDS]");
 
-  auto cast = villagers();
-  auto engine = gpt2::Engine::open(
-      argv[1], {.memory = budget, .batch_size = int(cast.size()), .context = 256, .threads = 2});
-  if (!engine) return fail(engine.error().message);
+  // With no reader to wait for, everyone talks all the time.
+  auto village = Village::open(argv[1], budget, headless ? 0 : 3 * frames_per_second);
+  if (!village) return fail(village.error().message);
   std::optional<Scene> scene;
-  if (!headless) scene.emplace(budget, engine->plan().total_bytes);
+  if (!headless) scene.emplace(budget, village->plan().total_bytes);
   if (scene && !scene->error().empty()) return fail(scene->error());
-  // With no reader to wait for, all four talk all the time.
-  const int pause = headless ? 0 : 3 * frames_per_second;
 
+  Script script;
   std::vector<Frame> frames;
   const auto start = Clock::now();
   auto next_frame = start;
+  Key key = Key::none;
   do {
-    const int frame = int(frames.size());
     const auto frame_start = Clock::now();
-    for (std::size_t i = 0; i < cast.size(); ++i) {
-      if (cast[i].request == 0 && frame >= cast[i].next_line_frame) begin_line(*engine, cast[i], i);
-    }
+    const char* notice = obey(key, *village);
+    const std::vector<const Character*> finished = village->update(slice);
+    const double model_ms = milliseconds_since(frame_start);
 
-    const auto step_start = Clock::now();
-    const std::span<const gpt2::Event> events = engine->step(slice);
-    const double step_ms = milliseconds_since(step_start);
-    for (const gpt2::Event& event : events) {
-      hear(event, *std::ranges::find(cast, event.request, &Character::request), frame + pause);
+    if (scene) {
+      if (notice != nullptr) scene->announce(notice);
+      scene->draw(village->cast(), frames);
+    } else {
+      if (notice != nullptr) std::puts(notice);
+      for (const Character* character : finished) {
+        std::printf("%s, turn %d: %s\n", character->name, character->turn,
+                    character->bubble.c_str());
+      }
     }
-
-    if (scene) scene->draw(cast, frames);
-    frames.push_back({step_ms, milliseconds_since(frame_start)});
+    frames.push_back({model_ms, milliseconds_since(frame_start)});
     next_frame = std::max(next_frame + frame_time, Clock::now());
     std::this_thread::sleep_until(next_frame);
-  } while (scene ? scene->is_open() : milliseconds_since(start) < seconds * 1000);
-  report(cast, frames, milliseconds_since(start) / 1000);
+    key = scene ? scene->next_key() : script.next_key(*village);
+  } while (scene ? key != Key::quit
+                 : !script.ended() || milliseconds_since(start) < seconds * 1000);
+  report(*village, frames, milliseconds_since(start) / 1000);
 }

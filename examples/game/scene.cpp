@@ -9,14 +9,14 @@
 
 namespace {
 
-constexpr int window_width = 880;
+constexpr int window_width = 1100;
 constexpr int window_height = 440;
 constexpr int ground = 290;
 constexpr int panel = 320;
 constexpr int glyph = FONT_CHARACTER_SIZE;
 constexpr std::size_t bubble_columns = 23;
 constexpr std::size_t bubble_rows = 10;
-constexpr std::size_t graph_frames = 420;
+constexpr std::size_t graph_frames = 530;
 constexpr std::uint32_t ink = 0x22202C, paper = 0xF6F0DC, grey = 0x8C8AA0, gold = 0xF2C14E;
 constexpr std::uint32_t teal = 0x4FA3AB;
 
@@ -35,7 +35,13 @@ std::vector<std::string> wrap(std::string text) {
   return rows;
 }
 
-/// Of the whole process. 0 on a system other than Linux.
+std::string heading(const Character& character) {
+  if (character.deed() == Deed::make_item) return "For sale:";
+  if (character.deed() == Deed::pick_action) return "I think I will...";
+  return std::string("On ") + character.topic() + ':';
+}
+
+/// The memory of the whole process. Only Linux reports it here, and other systems give 0.
 int resident_mib() {
   std::ifstream status("/proc/self/status");
   int kib = 0;
@@ -66,12 +72,21 @@ Scene::~Scene() {
   SDL_Quit();
 }
 
-bool Scene::is_open() {
+Key Scene::next_key() {
   for (SDL_Event event; SDL_PollEvent(&event) != 0;) {
-    if (event.type == SDL_QUIT) return false;
-    if (event.type == SDL_KEYDOWN && event.key.keysym.sym == SDLK_ESCAPE) return false;
+    if (event.type == SDL_QUIT) return Key::quit;
+    if (event.type != SDL_KEYDOWN || event.key.repeat != 0) continue;
+    if (event.key.keysym.sym == SDLK_SPACE) return Key::hail;
+    if (event.key.keysym.sym == SDLK_s) return Key::save;
+    if (event.key.keysym.sym == SDLK_l) return Key::load;
+    if (event.key.keysym.sym == SDLK_ESCAPE) return Key::quit;
   }
-  return true;
+  return Key::none;
+}
+
+void Scene::announce(const char* notice) {
+  notice_ = notice;
+  notice_frames_ = 2 * frames_per_second;
 }
 
 void Scene::draw(std::span<const Character> cast, std::span<const Frame> frames) {
@@ -80,6 +95,11 @@ void Scene::draw(std::span<const Character> cast, std::span<const Frame> frames)
   draw_village();
   for (int i = 0; i < std::ssize(cast); ++i) {
     draw_character(cast[i], 10 + i * window_width / int(cast.size()), int(frames.size()));
+  }
+  text(10, 10, "SPACE hails the guard    S saves    L loads    ESC quits", paper);
+  if (notice_frames_ > 0) {
+    --notice_frames_;
+    text(window_width - 210, 10, notice_, gold);
   }
   draw_graphs(frames.last(std::min(frames.size(), graph_frames)));
   SDL_RenderPresent(renderer_);
@@ -113,7 +133,7 @@ void Scene::draw_village() {
 
 void Scene::draw_character(const Character& character, int left, int frame) {
   const int middle = left + 100;
-  const bool mouth_open = character.request != 0 && frame / 8 % 2 == 0;
+  const bool mouth_open = character.talking && frame / 8 % 2 == 0;
   box(middle - 12, ground - 14, 9, 14, ink);
   box(middle + 3, ground - 14, 9, 14, ink);
   box(middle - 18, ground - 48, 36, 34, character.colour);
@@ -122,19 +142,23 @@ void Scene::draw_character(const Character& character, int left, int frame) {
   box(middle - 8, ground - 67, 4, 4, ink);
   box(middle + 4, ground - 67, 4, 4, ink);
   box(middle - 4, ground - 57, 8, mouth_open ? 6 : 2, ink);
-  const std::string name = character.name;
+  std::string name = character.name;
+  if (character.role == Role::merchant) name += " the merchant";
+  if (character.role == Role::guard) name += " the guard";
+  if (!character.action.empty()) name += " chose to" + character.action;
   text(middle - glyph * int(name.size()) / 2, ground + 11, name, paper);
 
+  if (!character.talking && character.bubble.empty()) return;
   const std::vector<std::string> rows = wrap(character.bubble);
   const int bottom = ground - 104, top = bottom - 32 - 13 * int(rows.size());
   box(left, top, 200, bottom - top, paper);
   for (int i = 0; i < 4; ++i) box(middle, bottom + 4 * i, 16 - 4 * i, 4, paper);
-  text(left + 8, top + 8, std::string("On ") + character.topic + ':', character.colour);
+  text(left + 8, top + 8, heading(character), character.colour);
   for (int i = 0; i < std::ssize(rows); ++i) text(left + 8, top + 26 + 13 * i, rows[i], ink);
 }
 
 void Scene::draw_graphs(std::span<const Frame> frames) {
-  constexpr int floor = window_height - 10, height = 84, times = 10, memory = 450;
+  constexpr int floor = window_height - 10, height = 84, times = 10, memory = 560;
   constexpr double frame_ms = 1000.0 / frames_per_second;
   const auto bar = [&](int x, double share, std::uint32_t colour) {
     const int size = int(height * std::min(share, 1.0));
@@ -144,13 +168,13 @@ void Scene::draw_graphs(std::span<const Frame> frames) {
 
   for (int i = 0; i < std::ssize(frames); ++i) {
     bar(times + i, frames[i].work_ms / frame_ms, grey);
-    bar(times + i, frames[i].step_ms / frame_ms, gold);
+    bar(times + i, frames[i].model_ms / frame_ms, gold);
   }
   box(times, floor - height, graph_frames, 1, paper);
-  text(times, panel + 10, "step", gold);
-  text(times + 5 * glyph, panel + 10, "and drawing, of a 16.7 ms frame", paper);
+  text(times, panel + 10, "model", gold);
+  text(times + 6 * glyph, panel + 10, "and drawing, of a 16.7 ms frame", paper);
 
-  // Reading it takes time too, so once in ten frames.
+  // Reading the figure takes time too, so it is read once in ten frames.
   const bool fresh = resident_mib_.empty() || ++frames_drawn_ % 10 == 0;
   resident_mib_.push_back(fresh ? resident_mib() : resident_mib_.back());
   if (resident_mib_.size() > graph_frames) resident_mib_.erase(resident_mib_.begin());

@@ -11,6 +11,13 @@
 struct SDL_Renderer;
 struct SDL_Window;
 
+enum class Key { none, hail, save, load, quit };
+
+struct Frame {
+  double model_ms = 0;
+  double work_ms = 0;  ///< The model and the drawing.
+};
+
 class Scene {
  public:
   Scene(std::uint64_t budget_bytes, std::uint64_t engine_bytes);
@@ -20,8 +27,9 @@ class Scene {
 
   /// Empty if the window opened.
   const std::string& error() const { return error_; }
-  /// False once the player has quit.
-  bool is_open();
+  Key next_key();
+  /// Shows a line for a moment.
+  void announce(const char* notice);
   void draw(std::span<const Character> cast, std::span<const Frame> frames);
 
  private:
@@ -37,5 +45,7 @@ class Scene {
   int budget_mib_;
   int engine_mib_;
   int frames_drawn_ = 0;
+  const char* notice_ = "";
+  int notice_frames_ = 0;
   std::vector<int> resident_mib_;
 };

@@ -1,54 +1,78 @@
-// The game's state.
+// The game's state and rules. village.cpp has every call of libgpt2 that they need.
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
+#include <gpt2/gpt2.hpp>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
-
-#include "gpt2/request.hpp"
-
-struct Character {
-  const char* name;
-  const char* persona;
-  std::uint32_t colour;
-
-  gpt2::RequestId request = 0;  ///< 0 while silent.
-  int next_line_frame = 0;
-  int lines = 0;
-  int tokens = 0;
-  const char* topic = "";
-  std::string bubble = {};
-};
-
-/// GPT-2 takes no instructions. It goes on with a story, so each persona is the start of one.
-inline std::array<Character, 4> villagers() {
-  return {{
-      {"Mara the smith",
-       "Mara the blacksmith put down her hammer. She trusted iron, fire and hard work.\n\n"
-       "\"A good sword is forged twice,\" Mara said. \"Once in the fire and once in battle.\"",
-       0xC8553D},
-      {"Captain Finn",
-       "Captain Finn had sailed the seas for forty years, and he loved to boast of it.\n\n"
-       "\"I've seen waves taller than that tower, lad,\" Finn said. \"My ship sailed through.\"",
-       0x3D7EC8},
-      {"Ysolde the witch",
-       "Ysolde the witch stirred her cauldron. She spoke only of omens, spirits and curses.\n\n"
-       "\"The moon is red tonight,\" Ysolde whispered. \"The dead will walk before dawn.\"",
-       0x8E5BC8},
-      {"Bram the merchant",
-       "Bram the merchant counted his coins. He would sell anything, if the price was right.\n\n"
-       "\"For you, my friend, only ten gold pieces,\" Bram said. \"You won't find it cheaper.\"",
-       0x4FA65B},
-  }};
-}
-
-inline constexpr std::array topics = {"the dragon", "the old mine", "the king", "the storm",
-                                      "the forest"};
 
 inline constexpr int frames_per_second = 60;
 
-struct Frame {
-  double step_ms = 0;
-  double work_ms = 0;  ///< The step and the drawing.
+enum class Role { villager, merchant, guard };
+
+/// What a character asks of the model in one turn.
+enum class Deed { speak, pick_action, make_item };
+
+struct Character {
+  Deed deed() const;
+  const char* topic() const;
+
+  const char* name;
+  const char* persona;
+  Role role;
+  std::uint32_t colour;
+
+  // A saved game needs only these. The turn decides the request and its seed.
+  int turn = 0;
+  bool talking = false;
+  std::vector<gpt2::Token> tokens = {};  ///< Those of this turn so far.
+  std::string bubble = {};
+  std::string action = {};  ///< The one picked last.
+  int frames_to_wait = 0;
+
+  gpt2::RequestId request = 0;
+};
+
+class Village {
+ public:
+  /// The engine has a place for each character but the guard, so his answer must displace someone.
+  static constexpr int batch_size = 4;
+  using Cast = std::array<Character, batch_size + 1>;
+
+  /// Characters rest for `pause_frames` after each turn.
+  static gpt2::Result<Village> open(const char* model, std::uint64_t budget, int pause_frames);
+
+  /// Gives the model this much of the frame. Returns the characters whose turns ended in it.
+  std::vector<const Character*> update(std::chrono::microseconds slice);
+
+  /// The player calls the guard, who answers at once.
+  void hail_guard();
+  void save() { saved_ = cast_; }
+  /// False if nothing has been saved.
+  bool load();
+
+  const Cast& cast() const { return cast_; }
+  const gpt2::Plan& plan() const { return engine_.plan(); }
+  /// For each character, since the game began.
+  std::span<const int> token_counts() const { return token_counts_; }
+
+ private:
+  Village(gpt2::Engine engine, std::shared_ptr<const gpt2::Constraint> item, int pause_frames);
+
+  gpt2::Request request_for(const Character& character) const;
+  void begin_turn(Character& character);
+  void submit(Character& character);
+
+  gpt2::Engine engine_;
+  std::shared_ptr<const gpt2::Constraint> item_schema_;
+  int pause_frames_;
+  Cast cast_;
+  std::optional<Cast> saved_;
+  std::array<int, batch_size + 1> token_counts_ = {};
 };

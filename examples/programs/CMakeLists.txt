@@ -64,7 +64,10 @@ foreach(program generate score tokenize convert bench doctor)
 endforeach()
 
 target_sources(generate PRIVATE
-  generate/keyboard.cpp generate/story.cpp generate/writing_loop.cpp)
+  generate/grammars.cpp generate/keyboard.cpp generate/story.cpp generate/writing_loop.cpp)
+if(TARGET gpt2::grammar)
+  target_link_libraries(generate PRIVATE gpt2::grammar)
+endif()
 if(NOT WIN32)
   target_sources(generate PRIVATE generate/line_editor.cpp)
   target_link_libraries(generate PRIVATE gpt2_libedit)

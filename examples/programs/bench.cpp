@@ -48,6 +48,7 @@ Flags parse_flags(Arguments arguments) {
       {"tokens", &flags.tokens, "N", "Tokens that each request generates (default: 128)", 1},
       {"rounds", &flags.rounds, "N", "Speeds are medians over this many rounds", 1},
       {"profile", &flags.profile, "", "Show where the time goes, stage by stage, on a CPU"},
+      flags.engine.no_draft(),
       {"no-limits", Negated{&flags.limits}, "", "Do not measure the machine's own limits"},
   });
   flags.engine.add_to(command_line);

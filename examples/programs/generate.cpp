@@ -1,10 +1,12 @@
 // Continues a prompt, or each prompt of a batch file.
+#include <algorithm>
 #include <limits>
 #include <random>
 
 #include "batch/open_engine.hpp"
 #include "batch/runner.hpp"
 #include "flags/setting.hpp"
+#include "generate/grammars.hpp"
 #include "generate/writing_loop.hpp"
 #include "terminal/console.hpp"
 #include "terminal/failure.hpp"
@@ -16,6 +18,8 @@ constexpr const char* examples =
     R"(  generate --prompt "The lighthouse keeper"
   generate --prompt "Dear diary," --samples 4 --seed 7 --stop $'\n'
   generate --interactive --story draft.txt --min-tokens 20 --end-at-sentence
+  generate --prompt "The knight drew his" --choice " sword." --choice " bow." --json
+  generate --prompt "Her number is" --regex ' [0-9]{3}-[0-9]{4}'
   generate --model gpt2-xl --memory 2G --dry-run
   echo '{"prompt": "Once", "max_tokens": 20, "id": "a"}' | generate --input - --json)";
 
@@ -26,6 +30,8 @@ struct Flags {
   std::optional<std::string> input;
   bool interactive = false;
   std::optional<std::string> story;
+  std::optional<GrammarSource> grammar;
+  bool in_order = true;
   EngineFlags engine;
 };
 
@@ -60,6 +66,9 @@ void check_flags(const Flags& flags) {
          "--interactive writes one story from the keyboard; leave out --input, --json, --samples "
          "and --prompt-file -");
   }
+  if (!flags.in_order && !flags.engine.json) {
+    fail(ErrorCode::invalid_input, "--unordered results are told apart by their index; add --json");
+  }
   if (flags.request.logprobs && !flags.engine.json) {
     fail(ErrorCode::invalid_input, "--logprobs are written only as JSON; add --json");
   }
@@ -79,7 +88,12 @@ Flags parse_flags(Arguments arguments) {
   command_line.exclusive({"prompt", "prompt-file", "input"});
   command_line.section("Sampling (in --input, keys with underscores)");
   command_line.add(settings_of(flags.request));
+  add_grammar_flags(command_line, flags.grammar);
   flags.engine.add_to(command_line);
+  command_line.add({{"unordered", Negated{&flags.in_order}, "",
+                     "With --json, write each result as soon as it is finished"}});
+  command_line.section("Model");
+  command_line.add({flags.engine.no_draft()});
   add_openai_spellings(command_line, flags.request);
   command_line.parse(arguments);
   check_flags(flags);
@@ -90,12 +104,22 @@ Flags parse_flags(Arguments arguments) {
 /// unnoticed, so an unknown key is an error.
 gpt2::Request read_request(const BatchLine& line, gpt2::Request request) {
   Settings settings = settings_of(request);
-  settings.insert(settings.begin(), {{"prompt", &request.prompt}, {"tokens", &request.tokens}});
-  if (const std::vector<std::string> unknown = line.read(settings); !unknown.empty()) {
+  settings.insert(
+      settings.begin(),
+      {{"prompt", &request.prompt}, {"tokens", &request.tokens}, {"resume", &request.resume}});
+  settings.push_back({"choices", &request.choices});
+
+  const std::vector<std::string>& others = grammar_keys();
+  for (const std::string& key : line.read(settings)) {
+    if (std::count(others.begin(), others.end(), key) > 0) continue;
     std::string keys;
     for (const Setting& setting : settings) keys += key_of(setting) + ", ";
+    for (const std::string& other : others) keys += other + ", ";
     fail(ErrorCode::invalid_input, "unknown key \"{}\"; the keys are {}and id for data of your own",
-         unknown.front(), keys);
+         key, keys);
+  }
+  if (line.has("choice") && line.has("choices")) {
+    fail(ErrorCode::invalid_input, R"("choice" and "choices" are the same key; give one)");
   }
   if (line.has("prompt") == line.has("tokens")) {
     fail(ErrorCode::invalid_input,
@@ -111,6 +135,22 @@ void choose_seed(gpt2::Request& request) {
   say(Level::info, "--seed {} replays this run", *request.seed);
 }
 
+void constrain(gpt2::Request& request, const std::optional<GrammarSource>& grammar,
+               GrammarCache& cache) {
+  if (!grammar) return;
+  // The library refuses these too, but its message could not name the flag or key.
+  const char* rival = request.heal ? "heal" : request.distinct ? "distinct" : "choice";
+  if (request.heal || request.distinct || !request.choices.empty()) {
+    fail(ErrorCode::invalid_input, "{} cannot be combined with --{}; leave one out", grammar->name,
+         rival);
+  }
+  request.constraint = cache.compile(*grammar);
+}
+
+RunnerOptions runner_options(const Flags& flags) {
+  return {.json = flags.engine.json, .priorities = true, .in_order = flags.in_order};
+}
+
 gpt2::Request with_prompt(const Flags& flags) {
   gpt2::Request request = flags.request;
   request.prompt = flags.prompt_file ? read_text(*flags.prompt_file) : flags.prompt.value_or("");
@@ -124,6 +164,8 @@ void generate_story(Flags flags) {
   gpt2::Request request = with_prompt(flags);
   StoryFile file(flags.story);
   gpt2::Engine engine = open_engine(find_model(flags.engine), flags.engine, 1);
+  GrammarCache grammars(engine.tokenizer());
+  constrain(request, flags.grammar, grammars);
   check_settings(engine, request);
   choose_seed(request);
   write_together(engine, request, file);
@@ -132,11 +174,13 @@ void generate_story(Flags flags) {
 void generate_one(Flags flags) {
   gpt2::Request request = with_prompt(flags);
   auto engines = open_engines(find_model(flags.engine), flags.engine, request.samples);
+  GrammarCache grammars(engines.front().tokenizer());
+  constrain(request, flags.grammar, grammars);
   choose_seed(request);
 
   const auto banner = request.samples > 1 ? std::optional<std::uint64_t>(1) : std::nullopt;
   const bool json = flags.engine.json;
-  Runner(engines, json)
+  Runner(engines, runner_options(flags))
       .run(
           {request, json ? samples_as_json({}, request) : samples_as_text(request.prompt, banner)});
 }
@@ -147,21 +191,41 @@ void generate_batch(Flags flags, BatchFile file) {
     return read_request(line, flags.request).samples;
   });
   auto engines = open_engines(model, flags.engine, samples);
-  check_settings(engines.front(), flags.request);
   const gpt2::Tokenizer tokenizer = engines.front().tokenizer();
-
-  // JSON records each line's seed, so there each line can draw its own.
+  GrammarCache grammars(tokenizer);
   gpt2::Request defaults = flags.request;
+  constrain(defaults, flags.grammar, grammars);
+  check_settings(engines.front(), defaults);
+  // JSON records each line's seed, so there each line can draw its own.
   if (!flags.engine.json) choose_seed(defaults);
 
   std::uint64_t banner = 1;
-  Runner(engines, flags.engine.json).run(file, [&](const BatchLine& line) -> Job {
-    const gpt2::Request request = read_request(line, defaults);
-    if (flags.engine.json) return {request, samples_as_json(line.label, request)};
-    const std::string prompt = request.prompt + take(tokenizer.decode(request.tokens));
-    const std::uint64_t first_banner = banner;
-    banner += static_cast<std::uint64_t>(request.samples);
-    return {request, samples_as_text(prompt, first_banner)};
+  Runner(engines, runner_options(flags)).run(file, [&](const BatchLine& line) {
+    gpt2::Request request = read_request(line, flags.request);
+    // A new seed would give a resumed text another ending.
+    if (!request.seed && request.resume.empty()) request.seed = defaults.seed;
+
+    // A line's own choices or grammar replace those of the flags.
+    std::optional<GrammarSource> grammar = grammar_in(line);
+    const bool has_choices = line.has("choice") || line.has("choices");
+    if (!has_choices && grammar) request.choices.clear();
+    if (!has_choices && !grammar) grammar = flags.grammar;
+    const std::size_t compiled_before = grammars.compiled_bytes();
+    constrain(request, grammar, grammars);
+
+    Job job{.request = request,
+            .render = {},
+            .grammar_bytes = grammars.compiled_bytes() - compiled_before};
+    if (flags.engine.json) {
+      job.render = samples_as_json(line.label, request);
+    } else {
+      const std::string prompt =
+          request.resume.empty() ? request.prompt + take(tokenizer.decode(request.tokens)) : "";
+      job.render =
+          samples_as_text(prompt, banner - static_cast<std::uint64_t>(request.first_sample));
+      banner += static_cast<std::uint64_t>(request.samples);
+    }
+    return job;
   });
 }
 

@@ -143,7 +143,7 @@ class ScoreRun {
     // With a file to write, the header waits for that: a closed pipe would end the program.
     header_due_ = !flags_.engine.json;
     if (batch_ && !logits_) write_header(write_output);
-    Runner runner(engines_, flags_.engine.json);
+    Runner runner(engines_, {.json = flags_.engine.json});
     if (!batch_) return runner.run(job({}, request_for(std::move(*flags_.text), flags_.texts)));
     runner.run(*batch_, [&](const BatchLine& line) {
       if (line.has("id") && !report_.id && !flags_.engine.json) {

@@ -29,6 +29,9 @@ class Tokenizer {
   /// under any name. Needs no weights.
   static Result<Tokenizer> open(const std::filesystem::path& path) noexcept;
   static Result<Tokenizer> open(std::span<const ModelFile> model) noexcept;
+  /// For a LoRA adapter, which may take its vocabulary from its base: see `Options::base`.
+  static Result<Tokenizer> open(const std::filesystem::path& path,
+                                const std::filesystem::path& base) noexcept;
 
   /// Has no tokens, as is left by a move or a failed `open`.
   Tokenizer() noexcept = default;

@@ -67,8 +67,10 @@ struct Checkpoint : model::Network {
 };
 
 /// The folder that holds a model's vocabulary, or else the model's own. Needs no weights.
-std::shared_ptr<const Folder> find_vocabulary(const Location& location);
+std::shared_ptr<const Folder> find_vocabulary(const Location& location,
+                                              const std::filesystem::path& chosen_base = {});
 /// A model's language, read without its weights.
-text::Language read_language(const Location& location);
+text::Language read_language(const Location& location,
+                             const std::filesystem::path& chosen_base = {});
 
 }  // namespace gpt2::formats

@@ -13,14 +13,20 @@ const text::Language* typed(const std::shared_ptr<const void>& language) {
   return static_cast<const text::Language*>(language.get());
 }
 
-std::shared_ptr<const text::Language> open_language(const Location& location) {
-  return std::make_shared<text::Language>(formats::read_language(location));
+std::shared_ptr<const text::Language> open_language(const Location& location,
+                                                    const std::filesystem::path& base = {}) {
+  return std::make_shared<text::Language>(formats::read_language(location, base));
 }
 
 }  // namespace
 
 Result<Tokenizer> Tokenizer::open(const std::filesystem::path& path) noexcept {
   return guarded([&] { return Tokenizer(open_language(locate(path))); });
+}
+
+Result<Tokenizer> Tokenizer::open(const std::filesystem::path& path,
+                                  const std::filesystem::path& base) noexcept {
+  return guarded([&] { return Tokenizer(open_language(locate(path), base)); });
 }
 
 Result<Tokenizer> Tokenizer::open(std::span<const ModelFile> model) noexcept {

@@ -90,6 +90,7 @@ class Hub:
 
     def __init__(self, name: str, files: dict[str, bytes], tls: ssl.SSLContext | None = None):
         self.name = name
+        self.others: dict[str, Hub] = {}  # Further repositories, by name.
         self.commits: dict[str, dict[str, bytes]] = {}
         self.push(files)
         self.front = Server(self.resolve, tls)
@@ -105,6 +106,8 @@ class Hub:
 
     def resolve(self, request: Request) -> Reply:
         name, _, rest = request.path[1:].partition("/resolve/")
+        if name in self.others:
+            return self.others[name].resolve(request)
         revision, _, file = rest.partition("/")
         commit = self.main if revision == "main" else revision
         content = self.commits.get(commit, {}).get(unquote(file))

@@ -152,14 +152,15 @@ class Interactive(ProgramTest):
 
     def test_the_passage_on_screen_is_saved_when_the_terminal_goes(self) -> None:
         for name, end in (
-            ("closed.txt", lambda: self.window.close()),
-            ("terminated.txt", lambda: self.process.send_signal(signal.SIGTERM)),
+            ("closed.txt", None),
+            ("terminated.txt", signal.SIGTERM),
         ):
             self.begin("--story", name, *ENDLESS)
             (written,) = re.findall("Once[aht]{30}", self.press("Once\n", "Once[aht]{30}"))
-            end()
-            if not self.window.closed:
+            if end:
+                self.process.send_signal(end)
                 self.press("", None)
+            self.window.close()
             self.assertNotEqual(self.process.wait(PATIENCE_SECONDS), 0)
             self.assertTrue(self.story(name).startswith(written))
 

@@ -7,7 +7,8 @@
 
 namespace cli {
 
-Fleet::Fleet(std::span<gpt2::Engine> engines) {
+Fleet::Fleet(std::span<gpt2::Engine> engines, bool queue_deeply)
+    : queues_deeply_(queue_deeply && engines.size() == 1) {
   for (gpt2::Engine& engine : engines) lanes_.push_back({.engine = &engine});
   // A stepping thread adds its lane here, which must not fail.
   ended_.reserve(lanes_.size());
@@ -18,6 +19,7 @@ bool Fleet::has_room(const Lane& lane) const {
   // A dead card fails its requests at once, and so would take nearly all of them.
   const auto is_faulty = [](const Lane& any) { return any.faulty; };
   if (lane.faulty && !std::all_of(lanes_.begin(), lanes_.end(), is_faulty)) return false;
+  if (queues_deeply_) return lane.unfinished.size() < gpt2::Engine::max_requests;
   // Enough to refill the batch in the middle of a step.
   const int most = std::min(4 * lane.engine->plan().batch_size, gpt2::Engine::max_requests);
   return lane.unfinished.size() < static_cast<std::size_t>(most);

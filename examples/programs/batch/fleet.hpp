@@ -20,7 +20,9 @@ using AnyRequest = std::variant<gpt2::Request, gpt2::ScoreRequest>;
 /// card never waits for a slow one. Request ids are unique across them.
 class Fleet {
  public:
-  explicit Fleet(std::span<gpt2::Engine> engines);
+  /// With `queue_deeply`, a lone engine is given as many requests as it takes, so that it can start
+  /// the most urgent. Several never are, since a slow card would be left with a long queue.
+  Fleet(std::span<gpt2::Engine> engines, bool queue_deeply);
 
   std::size_t size() const { return lanes_.size(); }
 
@@ -50,6 +52,7 @@ class Fleet {
   std::size_t next_to_end();
   std::span<const gpt2::Event> collect(std::size_t lane, std::span<const gpt2::Event> events);
 
+  bool queues_deeply_;
   std::mutex mutex_;
   std::condition_variable step_ended_;
   std::vector<std::size_t> ended_;  ///< Lanes whose steps have ended. Guarded by the mutex.

@@ -59,6 +59,8 @@ std::string plan_as_json(const gpt2::Plan& plan, const gpt2::Options& options) {
       {"free_bytes", plan.free_bytes},
       {"batch_size", plan.batch_size},
       {"context", plan.context},
+      {"cache_tokens", plan.cache_tokens},
+      {"draft", plan.draft},
       {"threads", plan.threads},
       {"precision", name_of(plan.precision)},
       {"device", plan.device},

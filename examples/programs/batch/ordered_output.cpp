@@ -5,7 +5,7 @@
 namespace cli {
 
 void OrderedOutput::append(Place place, std::string_view text) {
-  if (place == current_) {
+  if (place == current_ || !in_order_) {
     write_output(text);
   } else {
     held_[place].text += text;

@@ -19,6 +19,9 @@ class OrderedOutput {
     auto operator<=>(const Place&) const = default;
   };
 
+  /// Without `in_order`, all text is written at once, and only the count of results is kept.
+  explicit OrderedOutput(bool in_order) : in_order_(in_order) {}
+
   void append(Place place, std::string_view text);
   /// `samples` is how many results this job has in all.
   void finish(Place place, int samples);
@@ -36,6 +39,7 @@ class OrderedOutput {
     std::optional<Place> next;  ///< Set once the result is finished.
   };
 
+  bool in_order_;
   Place current_;
   std::map<Place, Held> held_;
   std::size_t held_bytes_ = 0;

@@ -108,6 +108,11 @@ Renderer samples_as_json(const Label& label, const gpt2::Request& request) {
     record["finish"] = name_of(*event.finish);
     record["seed"] = event.seed;
     if (heal) record["healed_tokens"] = event.healed_tokens;
+    if (event.choice) {
+      record["choice"] = *event.choice;
+      record["choice_logprobs"] =
+          std::vector<float>(event.choice_logprobs.begin(), event.choice_logprobs.end());
+    }
     if (logprobs) {
       record["logprobs"] = sample.logprobs;
       record["top_logprobs"] = sample.top_logprobs;

@@ -77,7 +77,10 @@ void Runner::run(BatchFile& file, const MakeJob& make_job) {
 
 /// Submits lines for as long as the engines and the memory have room.
 void Runner::fill(BatchFile& file, const MakeJob& make_job) {
+  const Clock::time_point deadline = Clock::now() + 5 * time_slice;
   while (fleet_.has_room() && !output_.crowded() && !busy_ && !interrupted()) {
+    // Lines may be slow to prepare, and those that are running must not wait for them all.
+    if (!running_.empty() && Clock::now() > deadline) return;
     // Input is waited for only when there is nothing else to do.
     const std::optional<BatchLine> line =
         next_ ? std::nullopt : file.next(running_.empty() ? 100ms : 0ms);
@@ -98,8 +101,9 @@ void Runner::fill(BatchFile& file, const MakeJob& make_job) {
 }
 
 void Runner::prepare(const Label& label, Job job, std::size_t input_bytes) {
-  next_ = Task{.label = label, .bytes = bytes_held(job.request, input_bytes)};
+  next_ = Task{.label = label, .bytes = bytes_held(job.request, input_bytes) + job.grammar_bytes};
   if (const auto* request = std::get_if<gpt2::Request>(&job.request)) {
+    next_->first_sample = request->first_sample;
     next_->samples = request->samples;
   }
   next_->job = std::move(job);
@@ -127,7 +131,7 @@ void Runner::step() {
 
 void Runner::handle(const gpt2::Event& event) {
   Task& task = running_.at(event.request);
-  const Place place{task.number, event.sample};
+  const Place place{task.number, event.sample - task.first_sample};
   if (last_ && *last_ < place) return;
 
   if (event.truncated_tokens > 0 && !std::exchange(task.cut_reported, true)) {

@@ -18,6 +18,13 @@ namespace cli {
 struct Job {
   AnyRequest request;
   Renderer render;
+  std::size_t grammar_bytes = 0;  ///< Of a grammar that was compiled for this job.
+};
+
+struct RunnerOptions {
+  bool json = false;
+  bool priorities = false;  ///< Lines are read far ahead, so that an urgent one can overtake.
+  bool in_order = true;     ///< False writes each result when it is finished. Only for JSON.
 };
 
 /// Runs jobs, writes their results in order, and reports the speed. After Ctrl-C it writes every
@@ -26,7 +33,8 @@ class Runner {
  public:
   using MakeJob = std::function<Job(const BatchLine&)>;
 
-  Runner(std::span<gpt2::Engine> engines, bool json) : fleet_(engines), json_(json) {}
+  Runner(std::span<gpt2::Engine> engines, RunnerOptions options)
+      : fleet_(engines, options.priorities), json_(options.json), output_(options.in_order) {}
 
   void run(Job job);
 
@@ -44,6 +52,7 @@ class Runner {
     Label label = {};
     Job job = {};
     std::size_t bytes = 0;  ///< About how much it holds, with its results.
+    int first_sample = 0;
     int samples = 1;
     int finished = 0;
     bool cut_reported = false;

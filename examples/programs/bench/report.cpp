@@ -111,6 +111,7 @@ std::string report_as_json(const Measurements& measured) {
       {"precision", name_of(measured.plan.precision)},
       {"threads", measured.plan.threads},
       {"batch_size", measured.plan.batch_size},
+      {"draft", measured.plan.draft},
       {"rounds", measured.rounds},
       {"prompt_tokens", measured.prompt_tokens},
       {"tokens", measured.tokens},

@@ -126,7 +126,13 @@ std::filesystem::path ModelFlags::find_base(const std::filesystem::path& model, 
 
 gpt2::Tokenizer ModelFlags::open_tokenizer() const {
   if (tokenizer) return take(gpt2::Tokenizer::open(path_of(*tokenizer)));
-  auto own = gpt2::Tokenizer::open(search().find(name, {.vocabulary = true}));
+  const Parts needed{.vocabulary = true};
+  const std::filesystem::path model = search().find(name, needed);
+  // An adapter with a vocabulary of its own needs no base, so none is downloaded for it.
+  auto own = gpt2::Tokenizer::open(model, base ? find_base(model, needed) : "");
+  if (!own && own.error().code == ErrorCode::no_base) {
+    own = gpt2::Tokenizer::open(model, find_base(model, needed));
+  }
   if (own || own.error().code != ErrorCode::no_vocabulary) return take(std::move(own));
   return take(gpt2::Tokenizer::open(search().find_standard_vocabulary()));
 }
@@ -138,6 +144,10 @@ void EngineFlags::add_precision_to(CommandLine& command_line) {
                      options.precision = parse_precision(text);
                      precision_given = true;
                    });
+}
+
+Setting EngineFlags::no_draft() {
+  return {"no-draft", Negated{&options.draft}, "", "One token in each pass; the text is the same"};
 }
 
 void EngineFlags::add_to(CommandLine& command_line) {
@@ -156,6 +166,8 @@ void EngineFlags::add_to(CommandLine& command_line) {
       {"batch-size", &options.batch_size, "N",
        fmt::format("Most requests in flight (default: all, up to {})", most_by_default), 1},
       {"context", &options.context, "N", "Tokens kept for each request (default: the model's)", 1},
+      {"cache-tokens", &options.cache_tokens, "N",
+       "Extra room to keep ended texts, for prompts that start alike"},
       {"threads", &options.threads, "N", "CPU threads (default: the cores, up to 8)", 1},
       {"cudnn", &options.cudnn, "", "On a GPU, use cuDNN's attention for prompts"},
       {"dry-run", &dry_run, "", "Print the memory plan without reading weights"},

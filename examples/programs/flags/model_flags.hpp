@@ -47,6 +47,8 @@ struct EngineFlags {
 
   void add_to(CommandLine& command_line);
   void add_precision_to(CommandLine& command_line);
+  /// For the programs that generate.
+  Setting no_draft();
 
   ModelFlags model = {};
   gpt2::Options options = {.batch_size = 0, .device = gpt2::Device::automatic};

@@ -82,9 +82,12 @@ float parse_number(const std::string& text, int least) {
 Settings settings_of(gpt2::Request& request) {
   return {
       {"samples", &request.samples, "N", "Continuations of each prompt", 1},
+      {"first-sample", &request.first_sample, "N",
+       "Number the samples from N, to replay a later one"},
       {"max-tokens", &request.max_tokens, "N", "Most tokens in a continuation"},
       {"min-tokens", &request.min_tokens, "N", "Tokens before the model may end the text"},
       {"end-at-sentence", &request.end_at_sentence, "", "End where the first sentence does"},
+      {"end-at-word", &request.end_at_word, "", "End where the first word does"},
       {"ignore-eos", &request.ignore_eos, "", "Go on past <|endoftext|>"},
       {"seed", &request.seed, "N", "The same seed gives the same text"},
       {"temperature", &request.temperature, "T", "Higher is wilder; 0 is greedy"},
@@ -99,9 +102,12 @@ Settings settings_of(gpt2::Request& request) {
       {"stop", &request.stop, "TEXT", "End before this text; may be repeated"},
       {"keep", &request.keep, "N", "Leading tokens that stay in view in a long text"},
       {"heal", &request.heal, "", "Let the model finish the prompt's last word"},
-      {"distinct", &request.distinct, "", "Samples differ from their first token"},
+      {"distinct", &request.distinct, "", "Samples differ in their first word"},
       {"logprobs", &request.logprobs, "K", "In JSON, log-probabilities and the K likeliest tokens"},
+      {"priority", &request.priority, "N", "A higher one goes first, and may pause lower ones",
+       std::numeric_limits<int>::min()},
       no_special(request.special_tokens),
+      {"choice", &request.choices, "TEXT", "The text is exactly one of these; may be repeated"},
   };
 }
 

@@ -1,6 +1,7 @@
 #include "generate/writing_loop.hpp"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -66,8 +67,9 @@ std::string whole_characters(std::string_view text) {
 Settings turn_settings(gpt2::Request& request) {
   Settings settings = settings_of(request);
   std::erase_if(settings, [](const Setting& setting) {
-    return setting.name == "samples" || setting.name == "distinct" || setting.name == "logprobs" ||
-           setting.name == "no-special";
+    const std::array fixed = {"samples",  "first-sample", "distinct",
+                              "priority", "logprobs",     "no-special"};
+    return std::count(fixed.begin(), fixed.end(), setting.name) > 0;
   });
   return settings;
 }

@@ -107,7 +107,8 @@ text::Language Checkpoint::read_language() const {
   return language;
 }
 
-std::shared_ptr<const Folder> find_vocabulary(const Location& location) {
+std::shared_ptr<const Folder> find_vocabulary(const Location& location,
+                                              const std::filesystem::path& chosen_base) {
   if (auto named = with_named_tokenizer(location)) return named;
   const bool beside = has_vocabulary(*location.folder);
   try {
@@ -118,7 +119,7 @@ std::shared_ptr<const Folder> find_vocabulary(const Location& location) {
   }
   if (beside) return location.folder;
   if (const auto adapter = open_adapter(location)) {
-    const Location base = find_base(adapter->config, location.folder, {});
+    const Location base = find_base(adapter->config, location.folder, chosen_base);
     if (base.folder != location.folder)
       return adapter_vocabulary(location.folder, [&] { return find_vocabulary(base); });
   }
@@ -132,8 +133,8 @@ std::shared_ptr<const Folder> find_vocabulary(const Location& location) {
   return Companions(location.folder, state_dict, notices).vocabulary();
 }
 
-text::Language read_language(const Location& location) {
-  const std::shared_ptr<const Folder> vocabulary = find_vocabulary(location);
+text::Language read_language(const Location& location, const std::filesystem::path& chosen_base) {
+  const std::shared_ptr<const Folder> vocabulary = find_vocabulary(location, chosen_base);
   const TokenizerFiles files(*vocabulary);
   if (dynamic_cast<const ConvertedFile*>(vocabulary.get()) != nullptr) {
     return settle_language(files, *vocabulary, std::nullopt);
@@ -143,7 +144,7 @@ text::Language read_language(const Location& location) {
   try {
     if (const auto adapter = open_adapter(location)) {
       rows = model::max_count;  // An adapter may have a larger embedding than its base.
-      model = overlay(model, find_base(adapter->config, model, {}).folder);
+      model = overlay(model, find_base(adapter->config, model, chosen_base).folder);
     }
   } catch (const Failure&) {
     // An adapter's own vocabulary serves even while its base is missing.
