@@ -14,14 +14,6 @@ target_compile_options(gpt2_shared PRIVATE $<TARGET_PROPERTY:gpt2,COMPILE_OPTION
 target_include_directories(gpt2_shared
   PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" PRIVATE "${PROJECT_SOURCE_DIR}/lib")
 target_link_libraries(gpt2_shared PRIVATE "$<BUILD_INTERFACE:gpt2;gpt2_spdlog_headers>")
-set_target_properties(gpt2_shared PROPERTIES
-  OUTPUT_NAME gpt2 VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX)
-if(WIN32)
-  # .NET looks for gpt2.dll, whichever compiler made it.
-  set_target_properties(gpt2_shared PROPERTIES PREFIX "")
-  # Without this, it would need three of MinGW's DLLs beside it.
-  target_link_options(gpt2_shared PRIVATE $<$<BOOL:${MINGW}>:-static>)
-endif()
 
 if(TARGET gpt2_sentencepiece AND NOT GPT2_SHARED_SENTENCEPIECE)
   target_sources(gpt2_shared PRIVATE text/sentencepiece_absent.cpp
@@ -30,36 +22,55 @@ else()
   target_sources(gpt2_shared PRIVATE $<TARGET_OBJECTS:gpt2>)
 endif()
 
-# The classes and functions that include/gpt2/*.hpp declare, as they are mangled.
-set(exports "")
-foreach(name Engine Model Stream Tokenizer adapter_base convert converted_precision diagnose plan)
-  string(LENGTH ${name} length)
-  list(APPEND exports "_ZN4gpt2${length}${name}*" "_ZNK4gpt2${length}${name}*")
-endforeach()
+# Names the file of a shared library, and has it export the functions of a C header. The further
+# arguments are the C++ classes and functions that it exports too.
+function(gpt2_export target name header)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE CXX
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  if(WIN32)
+    # .NET looks for gpt2.dll, whichever compiler made it.
+    set_target_properties(${target} PROPERTIES PREFIX "")
+    # Without this, it would need three of MinGW's DLLs beside it.
+    target_link_options(${target} PRIVATE $<$<BOOL:${MINGW}>:-static>)
+  endif()
 
-set(export_list "${CMAKE_CURRENT_BINARY_DIR}/exports")
-if(MSVC)
-  # Its linker takes no patterns, so the DLL has the C API alone.
-  set(header "${PROJECT_SOURCE_DIR}/include/gpt2/gpt2.h")
+  set(header "${PROJECT_SOURCE_DIR}/include/gpt2/${header}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${header}")
   file(READ "${header}" declarations)
-  string(REGEX MATCHALL " gpt2_[a-z_]+\\(" lines "${declarations}")
-  string(REPLACE "(" "" lines "EXPORTS;${lines}")
-  set(flags "/DEF:${export_list}")
-  set_target_properties(gpt2_shared PROPERTIES ARCHIVE_OUTPUT_NAME gpt2_shared)
-elseif(APPLE)
-  set(lines gpt2_* ${exports})
-  list(TRANSFORM lines PREPEND _)
-  set(flags "LINKER:-exported_symbols_list,${export_list},-dead_strip,-dead_strip_dylibs")
-else()
-  # The C++ structs grow between releases, so a program built for another must fail to load.
-  set(release ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-  list(JOIN exports "\; " patterns)
-  set(lines "GPT2_CXX_${release} { global: ${patterns}\; }\;"
-    "GPT2_C { global: gpt2_*\; local: *\; }\;")
-  set(flags "LINKER:--version-script=${export_list},--gc-sections,--as-needed")
-endif()
-list(JOIN lines "\n" lines)
-file(CONFIGURE OUTPUT "${export_list}" CONTENT "${lines}\n")
-target_link_options(gpt2_shared PRIVATE "${flags}")
-set_property(TARGET gpt2_shared APPEND PROPERTY LINK_DEPENDS "${export_list}")
+  string(REGEX MATCHALL " gpt2_[a-z_]+\\(" functions "${declarations}")
+  list(TRANSFORM functions REPLACE "[ (]" "")
+  set(mangled "")
+  foreach(entity ${ARGN})
+    string(LENGTH ${entity} length)
+    list(APPEND mangled "_ZN4gpt2${length}${entity}*" "_ZNK4gpt2${length}${entity}*")
+  endforeach()
+
+  set(export_list "${CMAKE_CURRENT_BINARY_DIR}/exports")
+  if(MSVC)
+    # Its linker takes no patterns, so the DLL has the C API alone.
+    set(lines EXPORTS ${functions})
+    set(flags "/DEF:${export_list}")
+    set_target_properties(${target} PROPERTIES ARCHIVE_OUTPUT_NAME ${target})
+  elseif(APPLE)
+    set(lines ${functions} ${mangled})
+    list(TRANSFORM lines PREPEND _)
+    set(flags "LINKER:-exported_symbols_list,${export_list},-dead_strip,-dead_strip_dylibs")
+  else()
+    list(JOIN functions "\; " names)
+    set(lines "GPT2_C { global: ${names}\; local: *\; }\;")
+    if(mangled)
+      # The C++ structs grow between releases, so a program built for another must fail to load.
+      set(release ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+      list(JOIN mangled "\; " patterns)
+      set(lines "GPT2_CXX_${release} { global: ${patterns}\; }\;" "${lines}")
+    endif()
+    set(flags "LINKER:--version-script=${export_list},--gc-sections,--as-needed")
+  endif()
+  list(JOIN lines "\n" lines)
+  file(CONFIGURE OUTPUT "${export_list}" CONTENT "${lines}\n")
+  target_link_options(${target} PRIVATE "${flags}")
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${export_list}")
+endfunction()
+
+gpt2_export(gpt2_shared gpt2 gpt2.h
+  Engine Model Stream Tokenizer adapter_base convert converted_precision diagnose plan)

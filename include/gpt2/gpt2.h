@@ -2,12 +2,17 @@
 // namesakes in the C++ headers do.
 //
 // - Strings are UTF-8 and end in a zero byte. Flags are int32_t, with 0 for false.
-// - A function that can fail returns NULL, or an error for the caller to free.
-// - What a call is given is used only during that call, but for `on_log` and its `user_data`.
+// - A function that can fail returns NULL, or an error for the caller to free. After an error, the
+//   handle or count that it was to give is NULL or 0.
+// - A NULL handle is refused by functions that can fail, and is empty to the others.
+// - What a call is given is used only during that call, except `on_log`, `on_logits` and their
+//   `user_data`. No callback may throw or jump out.
 // - A struct that starts with `struct_size` grows only at its end. A binding may declare just its
-//   leading fields, up to any blank line here, and the others keep their defaults.
+//   leading fields, up to any blank line here, and the others keep their defaults. Other structs
+//   never change.
 // - One thread drives an engine at a time. `gpt2_cancel`, `gpt2_encode` and `gpt2_decode` work from
-//   any.
+//   any. Models, tokenizers and constraints are immutable, so any threads can share them.
+// - Handles may be closed in any order, since each keeps alive what it needs.
 #ifndef GPT2_GPT2_H
 #define GPT2_GPT2_H
 
@@ -19,6 +24,9 @@ extern "C" {
 #endif
 
 typedef struct gpt2_engine gpt2_engine;
+typedef struct gpt2_model gpt2_model;
+typedef struct gpt2_tokenizer gpt2_tokenizer;
+typedef struct gpt2_constraint gpt2_constraint;  ///< gpt2/grammar.h makes them.
 typedef int32_t gpt2_token;
 typedef uint64_t gpt2_request_id;  ///< Never 0, and never used twice by one engine.
 
@@ -46,7 +54,6 @@ typedef struct gpt2_error {
   const char* message;  ///< The cause and the next step, fit to show to a user.
 } gpt2_error;
 
-/// Takes NULL too.
 void gpt2_free_error(gpt2_error* error);
 
 // Opening a model
@@ -78,6 +85,11 @@ typedef struct gpt2_options {
   int32_t gpu;  ///< Which card. -1 is the usable one with the most free memory.
   int32_t cudnn;
   int32_t reserved;
+
+  int32_t cache_tokens;
+  int32_t draft;
+  int32_t reserved2;
+  const char* base;  ///< A LoRA adapter's base, if not the one that it names.
 } gpt2_options;
 
 /// Sets `struct_size` and the defaults: `gpt2_init_options(&options, sizeof options)`.
@@ -94,12 +106,72 @@ typedef struct gpt2_file {
   void* user_data;
 } gpt2_file;
 
-/// `options` may be NULL, for the defaults. After an error, `*engine` is NULL.
+/// An engine with a model of its own. `options` may be NULL, for the defaults, here and below.
 gpt2_error* gpt2_open(const char* path, const gpt2_options* options, gpt2_engine** engine);
 gpt2_error* gpt2_open_files(const gpt2_file* files, size_t count, const gpt2_options* options,
                             gpt2_engine** engine);
-/// Drops whatever is running. Takes NULL too.
+/// Drops whatever is running, with no more events. It may be called inside the engine's callback.
 void gpt2_close(gpt2_engine* engine);
+
+/// Weights and a tokenizer that any number of engines can share. `memory` bounds the model alone.
+gpt2_error* gpt2_open_model(const char* path, const gpt2_options* options, gpt2_model** model);
+gpt2_error* gpt2_open_model_files(const gpt2_file* files, size_t count, const gpt2_options* options,
+                                  gpt2_model** model);
+/// An engine on a shared model. `memory` bounds what the engine adds.
+gpt2_error* gpt2_open_on_model(const gpt2_model* model, const gpt2_options* options,
+                               gpt2_engine** engine);
+void gpt2_close_model(gpt2_model* model);
+
+// Memory and chosen settings
+
+typedef struct gpt2_model_shape {
+  int32_t layers;
+  int32_t heads;
+  int32_t width;
+  int32_t inner_width;
+  int32_t vocabulary;
+  int32_t positions;
+} gpt2_model_shape;
+
+typedef struct gpt2_plan {
+  size_t struct_size;
+  const char* refusal;  ///< Empty if it fits. Else the numbers, and settings that would fit.
+  const char* device;   ///< For people: "cpu (avx2)".
+  int32_t fits;
+  int32_t batch_size;
+  int32_t context;
+  int32_t threads;
+  int32_t precision;
+  int32_t cache_tokens;
+  int32_t draft;
+  gpt2_model_shape model;
+
+  uint64_t total_bytes;  ///< The sum of the next four.
+  uint64_t weights_bytes;
+  uint64_t kv_bytes;
+  uint64_t scratch_bytes;
+  uint64_t other_bytes;
+  uint64_t minimum_bytes;
+  uint64_t free_bytes;
+  uint64_t host_bytes;
+  uint64_t driver_bytes;
+  uint64_t queue_bytes;
+} gpt2_plan;
+
+/// Each tells what the `gpt2_open` function with the same arguments would take, and reads no
+/// weights. A model that does not fit is no error: `fits` is 0.
+gpt2_error* gpt2_plan_engine(const char* path, const gpt2_options* options, gpt2_plan** plan);
+gpt2_error* gpt2_plan_engine_files(const gpt2_file* files, size_t count,
+                                   const gpt2_options* options, gpt2_plan** plan);
+gpt2_error* gpt2_plan_model(const char* path, const gpt2_options* options, gpt2_plan** plan);
+gpt2_error* gpt2_plan_model_files(const gpt2_file* files, size_t count, const gpt2_options* options,
+                                  gpt2_plan** plan);
+gpt2_error* gpt2_plan_on_model(const gpt2_model* model, const gpt2_options* options,
+                               gpt2_plan** plan);
+/// What an open engine or model took, and the settings that were chosen.
+gpt2_error* gpt2_plan_of_engine(const gpt2_engine* engine, gpt2_plan** plan);
+gpt2_error* gpt2_plan_of_model(const gpt2_model* model, gpt2_plan** plan);
+void gpt2_free_plan(gpt2_plan* plan);
 
 // Requests
 
@@ -141,6 +213,19 @@ typedef struct gpt2_request {
   size_t ban_count;
   const gpt2_token_bias* logit_bias;
   size_t logit_bias_count;
+
+  int32_t first_sample;
+  int32_t priority;  ///< Higher goes first.
+  int32_t end_at_word;
+  const char* const* choices;  ///< The text is exactly one of these.
+  size_t choice_count;
+  const gpt2_token* resume;  ///< The tokens that this same request has already given.
+  size_t resume_count;
+  const gpt2_constraint* constraint;  ///< The text fits this rule.
+  void* user_data;                    ///< For `on_logits`. Each event gives it back.
+  /// May change the logits before each token. Returning 0 ends the sample with an error.
+  int32_t (*on_logits)(void* user_data, const gpt2_token* in_view, size_t token_count,
+                       float* logits, size_t logit_count);
 } gpt2_request;
 
 typedef struct gpt2_score_request {
@@ -154,17 +239,26 @@ typedef struct gpt2_score_request {
   int32_t word_boundary_correction;
   const gpt2_token* tokens;  ///< In place of `text`.
   size_t token_count;
+
+  void* user_data;  ///< For `on_logits`. The event gives it back.
+  /// Gets the logits that follow each token. Returning 0 ends the request with an error.
+  int32_t (*on_logits)(void* user_data, size_t position, const float* logits, size_t logit_count);
+  int32_t priority;
+  int32_t reserved;
 } gpt2_score_request;
 
 void gpt2_init_request(gpt2_request* request, size_t struct_size);
 void gpt2_init_score_request(gpt2_score_request* request, size_t struct_size);
 
-/// Queues a request, for the steps to work on. `id` may be NULL. After an error, `*id` is 0.
+/// Queues a request, for the steps to work on. `id` may be NULL.
 gpt2_error* gpt2_submit(gpt2_engine* engine, const gpt2_request* request, gpt2_request_id* id);
 gpt2_error* gpt2_submit_score(gpt2_engine* engine, const gpt2_score_request* request,
                               gpt2_request_id* id);
 /// The request's unfinished samples end with `GPT2_FINISH_CANCELLED` in the next steps.
 void gpt2_cancel(gpt2_engine* engine, gpt2_request_id id);
+
+/// Requests that use the constraint keep it alive.
+void gpt2_free_constraint(gpt2_constraint* constraint);
 
 // Steps and events
 
@@ -229,17 +323,33 @@ typedef struct gpt2_event {
   size_t truncated_tokens;
   size_t reused_tokens;
   size_t healed_tokens;
+
+  void* user_data;  ///< The request's.
+  int32_t last;     ///< The whole request's last event. The library is done with `user_data`.
+  int32_t choice;   ///< On a sample's last event, which of the `choices` was drawn. Else -1.
+  const float* choice_logprobs;
+  size_t choice_count;
 } gpt2_event;
 
 /// Works for at most so long, even if that ends in the middle of a token. Never allocates.
+/// Inside a callback of the same engine it does nothing, and neither does the next function.
 void gpt2_step(gpt2_engine* engine, int64_t microseconds);
 /// Works until there is an event, or nothing left to do.
 void gpt2_step_until_event(gpt2_engine* engine);
-/// The last step's events one by one, and then NULL. Read them all before the next step. An event,
-/// with all that it points to, holds until the next call of this function or the next step.
+/// The last step's events one by one, and then NULL. The next step drops those that are unread. An
+/// event, with all that it points to, holds until the next call of this function or the next step.
 const gpt2_event* gpt2_next_event(gpt2_engine* engine);
 /// True when every request's last event has been read.
 int32_t gpt2_idle(const gpt2_engine* engine);
+
+typedef struct gpt2_stage_time {
+  char stage[56];  ///< For people. The stages may change between releases.
+  int64_t nanoseconds;
+} gpt2_stage_time;
+
+/// The time in each stage of the model, over all steps so far. Fills at most `capacity` of them,
+/// and returns how many there are: none on a GPU.
+size_t gpt2_profile(const gpt2_engine* engine, gpt2_stage_time* stages, size_t capacity);
 
 // Tokens. As with snprintf, the last argument gets the whole result's length, however much of it
 // fits `capacity`, and with a capacity of 0 the buffer may be NULL.
@@ -250,6 +360,94 @@ gpt2_error* gpt2_encode(const gpt2_engine* engine, const char* text, size_t size
 /// Gives the exact bytes, and after them a zero that `*size` does not count.
 gpt2_error* gpt2_decode(const gpt2_engine* engine, const gpt2_token* tokens, size_t count,
                         char* text, size_t capacity, size_t* size);
+
+/// A tokenizer on its own, which needs no weights.
+gpt2_error* gpt2_open_tokenizer(const char* path, gpt2_tokenizer** tokenizer);
+gpt2_error* gpt2_open_tokenizer_files(const gpt2_file* files, size_t count,
+                                      gpt2_tokenizer** tokenizer);
+/// Each gives a new handle, to be closed, on the vocabulary that is already in memory.
+gpt2_error* gpt2_tokenizer_of_engine(const gpt2_engine* engine, gpt2_tokenizer** tokenizer);
+gpt2_error* gpt2_tokenizer_of_model(const gpt2_model* model, gpt2_tokenizer** tokenizer);
+void gpt2_close_tokenizer(gpt2_tokenizer* tokenizer);
+
+/// With `whole_text` 0, it leaves out what some tokenizers put around a text, such as [CLS].
+gpt2_error* gpt2_tokenizer_encode(const gpt2_tokenizer* tokenizer, const char* text, size_t size,
+                                  int32_t special_tokens, int32_t whole_text, gpt2_token* tokens,
+                                  size_t capacity, size_t* count);
+gpt2_error* gpt2_tokenizer_decode(const gpt2_tokenizer* tokenizer, const gpt2_token* tokens,
+                                  size_t count, char* text, size_t capacity, size_t* size);
+/// One more than the highest token.
+int32_t gpt2_tokenizer_size(const gpt2_tokenizer* tokenizer);
+/// -1 if it has none.
+gpt2_token gpt2_tokenizer_start_token(const gpt2_tokenizer* tokenizer);
+/// These two point into the tokenizer. A token's bytes do not end in a zero.
+const gpt2_token* gpt2_tokenizer_end_tokens(const gpt2_tokenizer* tokenizer, size_t* count);
+const char* gpt2_tokenizer_bytes(const gpt2_tokenizer* tokenizer, gpt2_token token, size_t* size);
+
+// Converting
+
+/// Writes a model as one file. `size` gets the file's size, and may be NULL.
+gpt2_error* gpt2_convert(const char* path, const char* output, const gpt2_options* options,
+                         uint64_t* size);
+/// What a converted file holds, or -1 for any other model.
+gpt2_error* gpt2_converted_precision(const char* path, int32_t* precision);
+/// The base model that a LoRA adapter asks for, or an empty text. The buffer works as for tokens.
+gpt2_error* gpt2_adapter_base(const char* path, char* base, size_t capacity, size_t* size);
+
+// What this machine can run. A number that is unknown is -1, and such a string is empty.
+
+typedef struct gpt2_verdict {
+  int32_t usable;
+  const char* reason;  ///< A stable word, which is "ok" where it is usable.
+  const char* message;
+  const char* fix;
+} gpt2_verdict;
+
+typedef struct gpt2_library {
+  const char* version;
+  const char* file;
+  gpt2_verdict verdict;
+} gpt2_library;
+
+typedef struct gpt2_process {
+  int64_t id;
+  int64_t bytes;
+  const char* name;
+} gpt2_process;
+
+typedef struct gpt2_gpu {
+  int32_t index;  ///< For `gpt2_options.gpu`.
+  int32_t smi_index;
+  int32_t capability;  ///< 75 is sm_75.
+  int64_t total_bytes;
+  int64_t free_bytes;
+  const char* name;
+  const char* uuid;
+  const gpt2_process* users;
+  size_t user_count;
+  gpt2_verdict verdict;
+} gpt2_gpu;
+
+typedef struct gpt2_diagnosis {
+  size_t struct_size;
+  gpt2_verdict cpu;
+  const char* isa;
+  uint64_t free_bytes;
+  int32_t cores;
+  int32_t gpu;  ///< The card that `GPT2_DEVICE_CUDA` would take.
+  gpt2_verdict cuda;
+  gpt2_library driver;
+  gpt2_library runtime;
+  gpt2_library cublas;
+  gpt2_library cudnn;
+  gpt2_library nvml;
+  const gpt2_gpu* gpus;
+  size_t gpu_count;
+} gpt2_diagnosis;
+
+/// Examines the machine for an engine with this `gpt2_options.gpu`. It starts CUDA.
+gpt2_error* gpt2_diagnose(int32_t gpu, gpt2_diagnosis** diagnosis);
+void gpt2_free_diagnosis(gpt2_diagnosis* diagnosis);
 
 #ifdef __cplusplus
 }

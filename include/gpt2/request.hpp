@@ -126,7 +126,8 @@ struct Event {
   RequestId request = 0;
   int sample = 0;
 
-  /// New text: whole UTF-8 characters, and no part of a stop string. Often empty.
+  /// New text: whole UTF-8 characters, and no part of a stop string. Often empty. If it is not, a
+  /// zero byte follows it.
   std::string_view text = {};
   std::optional<Token> token = {};  ///< The new token, but never the end token that ends the text.
 

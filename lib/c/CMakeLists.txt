@@ -1,1 +1,2 @@
-target_sources(gpt2 PRIVATE api.cpp inputs.cpp outputs.cpp)
+# grammar.cpp belongs to the grammar library.
+target_sources(gpt2 PRIVATE api.cpp engine.cpp inputs.cpp outputs.cpp)

@@ -1,21 +1,11 @@
-// The C API: each function is one call of the C++ one.
+// The C functions that need no engine. Each is one call of the C++ API.
 #include <algorithm>
-#include <chrono>
+#include <optional>
 
+#include "c/boundary.hpp"
 #include "c/inputs.hpp"
 #include "c/outputs.hpp"
-#include "gpt2/engine.hpp"
-#include "gpt2/gpt2.h"
-#include "gpt2/version.hpp"
-
-// NOLINTNEXTLINE(readability-identifier-naming): the name is C's.
-struct gpt2_engine {
-  explicit gpt2_engine(gpt2::Engine opened) : engine(std::move(opened)) {}
-
-  gpt2::Engine engine;
-  gpt2::Tokenizer tokenizer = engine.tokenizer();
-  gpt2::c::EventReader events;
-};
+#include "gpt2/gpt2.hpp"
 
 namespace {
 
@@ -23,33 +13,25 @@ using namespace gpt2;
 using namespace gpt2::c;
 
 template <class Work>
-gpt2_error* error_of(Work work) noexcept {
-  try {
-    work();
-    return nullptr;
-  } catch (...) {
-    return new_error(current_error());
-  }
+gpt2_error* give_plan(gpt2_plan** out, Work work) {
+  return give(out, "plan", [&] { return new_plan(checked(work())); });
 }
 
-template <class T>
-T value_of(Result<T> result) {
-  if (!result) throw Failure(result.error());
-  return *std::move(result);
+/// Copies as much as fits before a zero, and returns the whole size.
+std::size_t write_text(std::string_view text, std::span<char> into) {
+  if (!into.empty()) into[text.copy(into.data(), into.size() - 1)] = '\0';
+  return text.size();
 }
 
-template <class Model>
-gpt2_engine* new_engine(const Model& model, const gpt2_options* options) {
-  return new gpt2_engine(value_of(Engine::open(model, options_of(options))));
+/// The start of a view, with its size in `*size` if that is wanted.
+template <class View>
+auto start_of(View view, std::size_t* size) {
+  if (size != nullptr) *size = view.size();
+  return view.data();
 }
 
-template <class Submit>
-gpt2_error* submit_to(gpt2_engine* engine, gpt2_request_id* id, Submit submit) {
-  RequestId given = 0;
-  gpt2_error* error =
-      error_of([&] { given = value_of(submit(required(engine, "engine")->engine)); });
-  if (id != nullptr) *id = given;
-  return error;
+Tokenizer or_empty(const gpt2_tokenizer* tokenizer) {
+  return tokenizer != nullptr ? tokenizer->tokenizer : Tokenizer();
 }
 
 }  // namespace
@@ -58,92 +40,140 @@ const char* gpt2_version() { return version.data(); }
 int32_t gpt2_numerics_version() { return numerics_version; }
 
 void gpt2_free_error(gpt2_error* error) { delete_error(error); }
+void gpt2_free_constraint(gpt2_constraint* constraint) { delete constraint; }
 
-void gpt2_init_options(gpt2_options* options, size_t struct_size) {
-  initialise(options, struct_size);
-}
+// Models
 
-gpt2_error* gpt2_open(const char* path, const gpt2_options* options, gpt2_engine** engine) {
-  return error_of([&] {
-    *required(engine, "engine") = nullptr;
-    *engine = new_engine(path_of(required(path, "path")), options);
+gpt2_error* gpt2_open_model(const char* path, const gpt2_options* options, gpt2_model** model) {
+  return give(model, "model", [&] {
+    return new gpt2_model{checked(Model::open(path_of(path), options_of(options)))};
   });
 }
 
-gpt2_error* gpt2_open_files(const gpt2_file* files, size_t count, const gpt2_options* options,
-                            gpt2_engine** engine) {
-  return error_of([&] {
-    *required(engine, "engine") = nullptr;
-    const std::vector<ModelFile> model = files_of(array_of(files, count, "files"));
-    *engine = new_engine(std::span(model), options);
+gpt2_error* gpt2_open_model_files(const gpt2_file* files, size_t count, const gpt2_options* options,
+                                  gpt2_model** model) {
+  return give(model, "model", [&] {
+    return new gpt2_model{checked(Model::open(files_of(files, count), options_of(options)))};
   });
 }
 
-void gpt2_close(gpt2_engine* engine) { delete engine; }
+void gpt2_close_model(gpt2_model* model) { delete model; }
 
-void gpt2_init_request(gpt2_request* request, size_t struct_size) {
-  initialise(request, struct_size);
+// Plans
+
+gpt2_error* gpt2_plan_engine(const char* path, const gpt2_options* options, gpt2_plan** plan) {
+  return give_plan(plan, [&] { return gpt2::plan(path_of(path), options_of(options)); });
 }
 
-void gpt2_init_score_request(gpt2_score_request* request, size_t struct_size) {
-  initialise(request, struct_size);
+gpt2_error* gpt2_plan_engine_files(const gpt2_file* files, size_t count,
+                                   const gpt2_options* options, gpt2_plan** plan) {
+  return give_plan(plan, [&] { return gpt2::plan(files_of(files, count), options_of(options)); });
 }
 
-gpt2_error* gpt2_submit(gpt2_engine* engine, const gpt2_request* request, gpt2_request_id* id) {
-  return submit_to(engine, id, [&](Engine& to) { return to.submit(request_of(request)); });
+gpt2_error* gpt2_plan_model(const char* path, const gpt2_options* options, gpt2_plan** plan) {
+  return give_plan(plan, [&] { return Model::plan(path_of(path), options_of(options)); });
 }
 
-gpt2_error* gpt2_submit_score(gpt2_engine* engine, const gpt2_score_request* request,
-                              gpt2_request_id* id) {
-  return submit_to(engine, id, [&](Engine& to) { return to.submit_score(request_of(request)); });
+gpt2_error* gpt2_plan_model_files(const gpt2_file* files, size_t count, const gpt2_options* options,
+                                  gpt2_plan** plan) {
+  return give_plan(plan, [&] { return Model::plan(files_of(files, count), options_of(options)); });
 }
 
-void gpt2_cancel(gpt2_engine* engine, gpt2_request_id id) {
-  if (engine != nullptr) engine->engine.cancel(id);
+gpt2_error* gpt2_plan_on_model(const gpt2_model* model, const gpt2_options* options,
+                               gpt2_plan** plan) {
+  return give_plan(
+      plan, [&] { return gpt2::plan(required(model, "model")->model, options_of(options)); });
 }
 
-void gpt2_step(gpt2_engine* engine, int64_t microseconds) {
-  if (engine == nullptr) return;
-  constexpr int64_t most = std::chrono::nanoseconds::max() / std::chrono::microseconds(1);
-  const std::chrono::microseconds time(std::clamp<int64_t>(microseconds, 0, most));
-  engine->events.reset(engine->engine.step(time));
+gpt2_error* gpt2_plan_of_model(const gpt2_model* model, gpt2_plan** plan) {
+  return give(plan, "plan", [&] { return new_plan(required(model, "model")->model.plan()); });
 }
 
-void gpt2_step_until_event(gpt2_engine* engine) {
-  if (engine != nullptr) engine->events.reset(engine->engine.step());
+// Tokenizers
+
+gpt2_error* gpt2_open_tokenizer(const char* path, gpt2_tokenizer** tokenizer) {
+  return give(tokenizer, "tokenizer",
+              [&] { return new gpt2_tokenizer{checked(Tokenizer::open(path_of(path)))}; });
 }
 
-const gpt2_event* gpt2_next_event(gpt2_engine* engine) {
-  return engine != nullptr ? engine->events.next() : nullptr;
+gpt2_error* gpt2_open_tokenizer_files(const gpt2_file* files, size_t count,
+                                      gpt2_tokenizer** tokenizer) {
+  return give(tokenizer, "tokenizer",
+              [&] { return new gpt2_tokenizer{checked(Tokenizer::open(files_of(files, count)))}; });
 }
 
-int32_t gpt2_idle(const gpt2_engine* engine) {
-  return engine == nullptr || (engine->engine.idle() && engine->events.empty());
+gpt2_error* gpt2_tokenizer_of_model(const gpt2_model* model, gpt2_tokenizer** tokenizer) {
+  return give(tokenizer, "tokenizer",
+              [&] { return new gpt2_tokenizer{required(model, "model")->model.tokenizer()}; });
 }
 
-gpt2_error* gpt2_encode(const gpt2_engine* engine, const char* text, size_t size,
-                        int32_t special_tokens, gpt2_token* tokens, size_t capacity,
-                        size_t* count) {
-  return error_of([&] {
-    *required(count, "count") = 0;
-    const Tokenizer& tokenizer = required(engine, "engine")->tokenizer;
+void gpt2_close_tokenizer(gpt2_tokenizer* tokenizer) { delete tokenizer; }
+
+gpt2_error* gpt2_tokenizer_encode(const gpt2_tokenizer* tokenizer, const char* text, size_t size,
+                                  int32_t special_tokens, int32_t whole_text, gpt2_token* tokens,
+                                  size_t capacity, size_t* count) {
+  return give(count, "count", [&] {
     const std::span from = array_of(text, size, "text");
     const std::span into = array_of(tokens, capacity, "tokens");
-    const std::vector<Token> all = value_of(
-        tokenizer.encode({from.data(), from.size()}, {.special_tokens = special_tokens != 0}));
+    const EncodeOptions options = {.special_tokens = special_tokens != 0,
+                                   .whole_text = whole_text != 0};
+    const Tokenizer& encoder = required(tokenizer, "tokenizer")->tokenizer;
+    const std::vector<Token> all = checked(encoder.encode({from.data(), from.size()}, options));
     std::copy_n(all.begin(), std::min(all.size(), into.size()), into.begin());
-    *count = all.size();
+    return all.size();
   });
 }
 
-gpt2_error* gpt2_decode(const gpt2_engine* engine, const gpt2_token* tokens, size_t count,
-                        char* text, size_t capacity, size_t* size) {
-  return error_of([&] {
-    *required(size, "size") = 0;
-    const Tokenizer& tokenizer = required(engine, "engine")->tokenizer;
+gpt2_error* gpt2_tokenizer_decode(const gpt2_tokenizer* tokenizer, const gpt2_token* tokens,
+                                  size_t count, char* text, size_t capacity, size_t* size) {
+  return give(size, "size", [&] {
+    const Tokenizer& decoder = required(tokenizer, "tokenizer")->tokenizer;
     const std::span into = array_of(text, capacity, "text");
-    const std::string all = value_of(tokenizer.decode(array_of(tokens, count, "tokens")));
-    if (!into.empty()) into[all.copy(into.data(), into.size() - 1)] = '\0';
-    *size = all.size();
+    return write_text(checked(decoder.decode(array_of(tokens, count, "tokens"))), into);
+  });
+}
+
+int32_t gpt2_tokenizer_size(const gpt2_tokenizer* tokenizer) { return or_empty(tokenizer).size(); }
+
+gpt2_token gpt2_tokenizer_start_token(const gpt2_tokenizer* tokenizer) {
+  return or_empty(tokenizer).start_token().value_or(-1);
+}
+
+const gpt2_token* gpt2_tokenizer_end_tokens(const gpt2_tokenizer* tokenizer, size_t* count) {
+  return start_of(or_empty(tokenizer).end_tokens(), count);
+}
+
+const char* gpt2_tokenizer_bytes(const gpt2_tokenizer* tokenizer, gpt2_token token, size_t* size) {
+  const std::string_view bytes = or_empty(tokenizer).bytes(token);
+  return start_of(bytes.empty() ? std::string_view("") : bytes, size);
+}
+
+// Converting and diagnosing
+
+gpt2_error* gpt2_convert(const char* path, const char* output, const gpt2_options* options,
+                         uint64_t* size) {
+  uint64_t unwanted = 0;
+  return give(size != nullptr ? size : &unwanted, "size", [&] {
+    return checked(convert(path_of(path), path_of(output, "output"), options_of(options)));
+  });
+}
+
+gpt2_error* gpt2_converted_precision(const char* path, int32_t* precision) {
+  return error_of([&] {
+    *required(precision, "precision") = -1;
+    if (const auto found = checked(converted_precision(path_of(path)))) *precision = int(*found);
+  });
+}
+
+gpt2_error* gpt2_adapter_base(const char* path, char* base, size_t capacity, size_t* size) {
+  return give(size, "size", [&] {
+    const std::span into = array_of(base, capacity, "base");
+    return write_text(checked(adapter_base(path_of(path))).value_or(""), into);
+  });
+}
+
+gpt2_error* gpt2_diagnose(int32_t gpu, gpt2_diagnosis** diagnosis) {
+  return give(diagnosis, "diagnosis", [&] {
+    return new_diagnosis(checked(diagnose(gpu == -1 ? std::nullopt : std::optional(gpu))));
   });
 }

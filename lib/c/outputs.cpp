@@ -1,16 +1,15 @@
 #include "c/outputs.hpp"
 
 #include <cstddef>
-#include <string>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "c/boundary.hpp"
 
 namespace gpt2::c {
 namespace {
-
-/// In C, 0 is no error and no finish.
-template <class Enum>
-constexpr std::int32_t code_of(Enum value) {
-  return static_cast<std::int32_t>(value) + 1;
-}
 
 static_assert(GPT2_ERROR_INVALID_INPUT == code_of(ErrorCode::invalid_input) &&
               GPT2_ERROR_BAD_MODEL == code_of(ErrorCode::bad_model) &&
@@ -36,16 +35,6 @@ static_assert(sizeof(gpt2_word) == sizeof(Word) &&
               offsetof(gpt2_word, tokens) == offsetof(Word, tokens) &&
               offsetof(gpt2_word, surprisal_bits) == offsetof(Word, surprisal_bits));
 
-struct OwnedError : gpt2_error {
-  explicit OwnedError(const Error& error) : gpt2_error{}, text(error.message) {
-    code = code_of(error.code);
-    message = text.c_str();
-  }
-  std::string text;
-};
-
-constexpr gpt2_error no_memory_left = {GPT2_ERROR_OUT_OF_MEMORY, "out of memory"};
-
 gpt2_scores view_of(const Scores& scores) {
   return {.struct_size = sizeof(gpt2_scores),
           .logprob = scores.logprob,
@@ -63,18 +52,101 @@ gpt2_scores view_of(const Scores& scores) {
           .reserved = 0};
 }
 
-}  // namespace
-
-gpt2_error* new_error(const Error& error) noexcept {
-  try {
-    return new OwnedError(error);
-  } catch (...) {
-    return const_cast<gpt2_error*>(&no_memory_left);
-  }
+gpt2_plan view_of(const Plan& plan) {
+  const ModelShape& shape = plan.model;
+  return {.struct_size = sizeof(gpt2_plan),
+          .refusal = plan.refusal.c_str(),
+          .device = plan.device.c_str(),
+          .fits = plan.fits,
+          .batch_size = plan.batch_size,
+          .context = plan.context,
+          .threads = plan.threads,
+          .precision = int(plan.precision),
+          .cache_tokens = plan.cache_tokens,
+          .draft = plan.draft,
+          .model = {shape.layers, shape.heads, shape.width, shape.inner_width, shape.vocabulary,
+                    shape.positions},
+          .total_bytes = plan.total_bytes,
+          .weights_bytes = plan.weights_bytes,
+          .kv_bytes = plan.kv_bytes,
+          .scratch_bytes = plan.scratch_bytes,
+          .other_bytes = plan.other_bytes,
+          .minimum_bytes = plan.minimum_bytes,
+          .free_bytes = plan.free_bytes,
+          .host_bytes = plan.host_bytes,
+          .driver_bytes = plan.driver_bytes,
+          .queue_bytes = plan.queue_bytes};
 }
 
-void delete_error(gpt2_error* error) noexcept {
-  if (error != &no_memory_left) delete static_cast<OwnedError*>(error);
+gpt2_verdict view_of(const Diagnosis::Verdict& verdict) {
+  return {verdict.usable(), verdict.reason.c_str(), verdict.message.c_str(), verdict.fix.c_str()};
+}
+
+gpt2_library view_of(const Diagnosis::Library& library) {
+  return {library.version.c_str(), library.file.c_str(), view_of(library.verdict)};
+}
+
+std::int64_t if_known(std::optional<std::uint64_t> bytes) {
+  return bytes ? static_cast<std::int64_t>(*bytes) : -1;
+}
+
+gpt2_gpu view_of(const Diagnosis::Gpu& gpu, std::vector<gpt2_process>& users) {
+  for (const auto& user : gpu.users)
+    users.push_back({user.id, if_known(user.bytes), user.name.c_str()});
+  return {.index = gpu.index.value_or(-1),
+          .smi_index = gpu.smi_index.value_or(-1),
+          .capability = gpu.capability != 0 ? gpu.capability : -1,
+          .total_bytes = gpu.total_bytes != 0 ? if_known(gpu.total_bytes) : -1,
+          .free_bytes = if_known(gpu.free_bytes),
+          .name = gpu.name.c_str(),
+          .uuid = gpu.uuid.c_str(),
+          .users = users.data(),
+          .user_count = users.size(),
+          .verdict = view_of(gpu.verdict)};
+}
+
+gpt2_diagnosis view_of(const Diagnosis& diagnosis, std::span<const gpt2_gpu> gpus) {
+  return {.struct_size = sizeof(gpt2_diagnosis),
+          .cpu = view_of(diagnosis.cpu),
+          .isa = diagnosis.isa.c_str(),
+          .free_bytes = diagnosis.free_bytes,
+          .cores = diagnosis.cores,
+          .gpu = diagnosis.gpu.value_or(-1),
+          .cuda = view_of(diagnosis.cuda),
+          .driver = view_of(diagnosis.driver),
+          .runtime = view_of(diagnosis.runtime),
+          .cublas = view_of(diagnosis.cublas),
+          .cudnn = view_of(diagnosis.cudnn),
+          .nvml = view_of(diagnosis.nvml),
+          .gpus = gpus.data(),
+          .gpu_count = gpus.size()};
+}
+
+// Each of these two is C's struct, followed by what that points to.
+
+struct OwnedPlan : gpt2_plan {
+  explicit OwnedPlan(Plan plan) : gpt2_plan{}, source(std::move(plan)) {
+    gpt2_plan::operator=(view_of(source));
+  }
+  Plan source;
+};
+
+struct OwnedDiagnosis : gpt2_diagnosis {
+  explicit OwnedDiagnosis(Diagnosis diagnosis)
+      : gpt2_diagnosis{}, source(std::move(diagnosis)), users(source.gpus.size()) {
+    for (const auto& card : source.gpus) cards.push_back(view_of(card, users[cards.size()]));
+    gpt2_diagnosis::operator=(view_of(source, cards));
+  }
+  Diagnosis source;
+  std::vector<std::vector<gpt2_process>> users;
+  std::vector<gpt2_gpu> cards;
+};
+
+}  // namespace
+
+gpt2_plan* new_plan(Plan plan) { return new OwnedPlan(std::move(plan)); }
+gpt2_diagnosis* new_diagnosis(Diagnosis diagnosis) {
+  return new OwnedDiagnosis(std::move(diagnosis));
 }
 
 const gpt2_event* EventReader::next() noexcept {
@@ -82,14 +154,17 @@ const gpt2_event* EventReader::next() noexcept {
   const Event& event = unread_.front();
   unread_ = unread_.subspan(1);
 
-  const std::size_t text_size = event.text.copy(text_.data(), text_.size() - 1);
-  text_[text_size] = '\0';
+  const auto place = pending_.find(event.request);
+  void* const user_data = place->second.user_data;
+  const bool last = event.finish && --place->second.samples == 0;
+  if (last) pending_.erase(place);
+
   if (event.error != nullptr) error_ = {code_of(event.error->code), event.error->message.c_str()};
   if (event.scores != nullptr) scores_ = view_of(*event.scores);
   event_ = {.struct_size = sizeof(gpt2_event),
             .request = event.request,
-            .text = text_.data(),
-            .text_size = text_size,
+            .text = event.text.empty() ? "" : event.text.data(),
+            .text_size = event.text.size(),
             .sample = event.sample,
             .finish = event.finish ? code_of(*event.finish) : GPT2_FINISH_NONE,
             .error = event.error != nullptr ? &error_ : nullptr,
@@ -102,8 +177,19 @@ const gpt2_event* EventReader::next() noexcept {
             .prompt_tokens = event.prompt_tokens,
             .truncated_tokens = event.truncated_tokens,
             .reused_tokens = event.reused_tokens,
-            .healed_tokens = event.healed_tokens};
+            .healed_tokens = event.healed_tokens,
+            .user_data = user_data,
+            .last = last,
+            .choice = event.choice.value_or(-1),
+            .choice_logprobs = event.choice_logprobs.data(),
+            .choice_count = event.choice_logprobs.size()};
   return &event_;
 }
 
 }  // namespace gpt2::c
+
+void gpt2_free_plan(gpt2_plan* plan) { delete static_cast<gpt2::c::OwnedPlan*>(plan); }
+
+void gpt2_free_diagnosis(gpt2_diagnosis* diagnosis) {
+  delete static_cast<gpt2::c::OwnedDiagnosis*>(diagnosis);
+}

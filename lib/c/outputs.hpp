@@ -1,32 +1,50 @@
 // What a C caller gets back.
 #pragma once
 
-#include <array>
+#include <map>
 #include <span>
+#include <utility>
+#include <vector>
 
-#include "engine/outbox.hpp"
+#include "gpt2/diagnose.hpp"
 #include "gpt2/gpt2.h"
+#include "gpt2/options.hpp"
 #include "gpt2/request.hpp"
 
 namespace gpt2::c {
 
-/// Works with no memory left.
-gpt2_error* new_error(const Error& error) noexcept;
-void delete_error(gpt2_error* error) noexcept;
+gpt2_plan* new_plan(Plan plan);
+gpt2_diagnosis* new_diagnosis(Diagnosis diagnosis);
 
-/// Shows a step's events one at a time, without allocating.
+/// Shows a step's events one at a time, without allocating. It must see every event of its engine.
 class EventReader {
  public:
-  void reset(std::span<const Event> events) noexcept { unread_ = events; }
-  bool empty() const noexcept { return unread_.empty(); }
+  /// What the events of a request need, until the last of them.
+  struct Pending {
+    void* user_data = nullptr;
+    int samples = 1;  ///< Those that have not ended.
+  };
+
+  /// Keeps `request` under the id that `submit` returns.
+  template <class Submit>
+  RequestId expect(Pending request, Submit submit) {
+    // The entry is made first, since nothing may fail once the request is queued.
+    auto entry = pending_.extract(pending_.emplace(0, std::move(request)).first);
+    const RequestId id = entry.key() = submit();
+    pending_.insert(std::move(entry));
+    return id;
+  }
+  const std::map<RequestId, Pending>& pending() const noexcept { return pending_; }
+
+  void show(std::span<const Event> events) noexcept { unread_ = events; }
   const gpt2_event* next() noexcept;
 
  private:
+  std::map<RequestId, Pending> pending_;
   std::span<const Event> unread_;
   gpt2_event event_{};
   gpt2_error error_{};
   gpt2_scores scores_{};
-  std::array<char, engine::Outbox::max_event_text + 1> text_{};
 };
 
 }  // namespace gpt2::c

@@ -19,7 +19,8 @@ struct StepErrors {
       ErrorCode::invalid_input,
       "the request's controls allow no next token; loosen its bans, biases, constraint or "
       "no_repeat_ngram"};
-  Error callback_threw = {ErrorCode::internal, "the request's on_logits threw an exception"};
+  Error callback_threw = {ErrorCode::internal,
+                          "the request's on_logits threw an exception, or in C returned 0"};
   Error constraint_failed = {
       ErrorCode::internal,
       "the request's constraint threw an exception, or refused a token that it had allowed"};
@@ -40,7 +41,7 @@ class Outbox {
 
   /// For one more event of any size.
   bool has_room() const {
-    return count_ < max_events && free_text().size() >= max_event_text &&
+    return count_ < max_events && free_text().size() > max_event_text &&
            free_logprobs().size() >= max_event_logprobs;
   }
 
@@ -51,6 +52,7 @@ class Outbox {
   void add(const Event& event) {
     events_[count_++] = event;
     text_size_ += event.text.size();
+    text_[text_size_++] = '\0';
     logprob_count_ += event.top_logprobs.size();
   }
 

@@ -1,100 +1,8 @@
-// The C API as a C99 program sees it. The arguments are make_model's tiny model, and a checkpoint
-// fixture with transformers' logits.
+// The C API of release 0.1.0, as a C99 program sees it. This is compiled against today's header and
+// against that release's, so it may use nothing newer. The fixture has transformers' logits.
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "gpt2/gpt2.h"
-
-#define CHECK(condition) check((condition), #condition, __LINE__)
-#define OK(call) succeeds((call), __LINE__)
-#define REFUSED(call, code, words) refused((call), (code), (words), __LINE__)
-
-// In the tiny model's vocabulary, as in GPT-2's, the printable characters come first.
-#define TOKEN(character) ((character) - '!')
-enum { end_of_text = 299, tiny_context = 80 };
-
-static const char* tiny_folder;
-static const char* fixture_folder;
-
-static void check(int passed, const char* what, int line) {
-  if (passed) return;
-  printf("FAILED at line %d: %s\n", line, what);
-  exit(1);
-}
-
-static void succeeds(gpt2_error* error, int line) {
-  check(error == NULL, error != NULL ? error->message : "", line);
-}
-
-static void refused(gpt2_error* error, int code, const char* words, int line) {
-  check(error != NULL, "there is no error", line);
-  check(error->code == code && strstr(error->message, words) != NULL, error->message, line);
-  gpt2_free_error(error);
-}
-
-static gpt2_options default_options(void) {
-  gpt2_options options;
-  gpt2_init_options(&options, sizeof options);
-  return options;
-}
-
-static gpt2_request request_for(const char* prompt) {
-  gpt2_request request;
-  gpt2_init_request(&request, sizeof request);
-  request.prompt = prompt;
-  request.max_tokens = 12;
-  request.seed = 7;
-  return request;
-}
-
-typedef struct {
-  char text[2048];
-  gpt2_event last;  // Its pointers are not to be followed.
-  int tokens;
-  int samples;
-} Completion;
-
-static Completion drain(gpt2_engine* engine) {
-  Completion all;
-  const gpt2_event* event;
-  memset(&all, 0, sizeof all);
-  while (!gpt2_idle(engine)) {
-    gpt2_step(engine, 200);
-    while ((event = gpt2_next_event(engine)) != NULL) {
-      CHECK(event->struct_size == sizeof *event && event->text[event->text_size] == '\0');
-      strcat(all.text, event->text);
-      all.tokens += event->token >= 0;
-      all.samples += event->finish != GPT2_FINISH_NONE;
-      all.last = *event;
-    }
-  }
-  return all;
-}
-
-static Completion generate(gpt2_engine* engine, const gpt2_request* request) {
-  gpt2_request_id id;
-  Completion all;
-  OK(gpt2_submit(engine, request, &id));
-  all = drain(engine);
-  CHECK(id != 0 && all.last.request == id);
-  return all;
-}
-
-static int gives(gpt2_engine* engine, const gpt2_request* request, const char* text) {
-  const Completion all = generate(engine, request);
-  return strcmp(all.text, text) == 0;
-}
-
-static FILE* open_in(const char* folder, const char* name) {
-  char path[4096];
-  FILE* file;
-  snprintf(path, sizeof path, "%s/%s", folder, name);
-  file = fopen(path, "rb");
-  CHECK(file != NULL);
-  return file;
-}
+#include "checks.h"
 
 static void controls_steer_the_text(gpt2_engine* engine) {
   const gpt2_token_bias biases[] = {{TOKEN('x'), 200}, {TOKEN('y'), 100}, {end_of_text, 300}};
@@ -181,8 +89,8 @@ static void a_wrong_field_is_refused_by_name(gpt2_engine* engine) {
   WRONG_REQUEST(request.keep = 500, "keep is 500");
   WRONG_REQUEST(request.logprobs = -2, "logprobs is -2");
   WRONG_REQUEST((request.samples = 17, request.distinct = 1), "distinct");
-  WRONG_REQUEST(request.stop_count = 1, "stop is NULL");
-  WRONG_REQUEST((request.ban = holed, request.ban_count = 2), "ban[1] is NULL");
+  WRONG_REQUEST(request.stop_count = 1, "`stop` is NULL");
+  WRONG_REQUEST((request.ban = holed, request.ban_count = 2), "`ban` has NULL at index 1");
   WRONG_REQUEST(request.struct_size = 0, "gpt2_init_request");
   WRONG_REQUEST(request.struct_size = sizeof(size_t) + 1, "gpt2_init_request");
   WRONG_REQUEST(request.struct_size = (size_t)-8, "gpt2_init_request");
@@ -196,8 +104,8 @@ static void a_wrong_field_is_refused_by_name(gpt2_engine* engine) {
   WRONG_OPTION(options.batch_size = -1, GPT2_ERROR_INVALID_INPUT, "batch_size is -1");
   WRONG_OPTION(options.context = 81, GPT2_ERROR_INVALID_INPUT, "context is 81");
   WRONG_OPTION(options.threads = -2, GPT2_ERROR_INVALID_INPUT, "threads is -2");
-  WRONG_OPTION(options.precision = 4, GPT2_ERROR_INVALID_INPUT, "precision is 4");
-  WRONG_OPTION(options.device = -1, GPT2_ERROR_INVALID_INPUT, "device is -1");
+  WRONG_OPTION(options.precision = 4, GPT2_ERROR_INVALID_INPUT, "`precision` is 4");
+  WRONG_OPTION(options.device = -1, GPT2_ERROR_INVALID_INPUT, "`device` is -1");
   WRONG_OPTION((options.device = GPT2_DEVICE_CUDA, options.gpu = 99), GPT2_ERROR_DEVICE, "");
   // Paths are UTF-8.
   WRONG_OPTION(options.tokenizer = "нет", GPT2_ERROR_BAD_MODEL, "нет");
@@ -207,12 +115,12 @@ static void a_wrong_field_is_refused_by_name(gpt2_engine* engine) {
 static void null_is_refused_or_ignored(gpt2_engine* engine) {
   const gpt2_request request = request_for("a");
   size_t count;
-  REFUSED(gpt2_submit(engine, NULL, NULL), GPT2_ERROR_INVALID_INPUT, "request must not");
-  REFUSED(gpt2_submit(NULL, &request, NULL), GPT2_ERROR_INVALID_INPUT, "engine must not");
-  REFUSED(gpt2_encode(engine, "a", 1, 1, NULL, 4, &count), GPT2_ERROR_INVALID_INPUT, "tokens is");
-  REFUSED(gpt2_decode(engine, NULL, 0, NULL, 0, NULL), GPT2_ERROR_INVALID_INPUT, "size must not");
-  REFUSED(gpt2_open(tiny_folder, NULL, NULL), GPT2_ERROR_INVALID_INPUT, "engine must not");
-  REFUSED(gpt2_open(NULL, NULL, &engine), GPT2_ERROR_INVALID_INPUT, "path must not");
+  REFUSED(gpt2_submit(engine, NULL, NULL), GPT2_ERROR_INVALID_INPUT, "`request` must not");
+  REFUSED(gpt2_submit(NULL, &request, NULL), GPT2_ERROR_INVALID_INPUT, "`engine` must not");
+  REFUSED(gpt2_encode(engine, "a", 1, 1, NULL, 4, &count), GPT2_ERROR_INVALID_INPUT, "`tokens` is");
+  REFUSED(gpt2_decode(engine, NULL, 0, NULL, 0, NULL), GPT2_ERROR_INVALID_INPUT, "`size` must not");
+  REFUSED(gpt2_open(tiny_folder, NULL, NULL), GPT2_ERROR_INVALID_INPUT, "`engine` must not");
+  REFUSED(gpt2_open(NULL, NULL, &engine), GPT2_ERROR_INVALID_INPUT, "`path` must not");
 
   // As a host would that goes on after its model failed to open.
   gpt2_step(engine, 1000);
@@ -247,16 +155,28 @@ static void an_older_struct_gets_the_defaults_for_what_it_lacks(gpt2_engine* eng
   CHECK(expected.tokens > 12 && gives(engine, (gpt2_request*)&older, expected.text));
 }
 
-static void a_newer_struct_works_until_it_sets_what_the_library_lacks(gpt2_engine* engine) {
+static void the_library_keeps_within_the_callers_structs(gpt2_engine* engine) {
   struct {
+    gpt2_options options;
+    unsigned char after_options[256];
     gpt2_request request;
-    uint64_t added;
-  } newer;
-  newer.added = 1;
-  gpt2_init_request(&newer.request, sizeof newer);
-  CHECK(generate(engine, &newer.request).samples == 1);
-  newer.added = 1;
-  REFUSED(gpt2_submit(engine, &newer.request, NULL), GPT2_ERROR_INVALID_INPUT, gpt2_version());
+    unsigned char after_request[256];
+    gpt2_score_request score;
+    unsigned char after_score[256];
+  } host;
+  memset(&host, 0xFF, sizeof host);
+  gpt2_init_options(&host.options, sizeof host.options);
+  gpt2_init_request(&host.request, sizeof host.request);
+  gpt2_init_score_request(&host.score, sizeof host.score);
+  CHECK(host.after_options[0] == 0xFF && host.after_request[0] == 0xFF &&
+        host.after_score[0] == 0xFF);
+  host.request.max_tokens = 2;
+  host.score.text = "12";
+  OK(gpt2_open(tiny_folder, &host.options, &engine));
+  OK(gpt2_submit(engine, &host.request, NULL));
+  OK(gpt2_submit_score(engine, &host.score, NULL));
+  CHECK(drain(engine).samples == 2);
+  gpt2_close(engine);
 }
 
 static void a_cancel_ends_each_sample(gpt2_engine* engine) {
@@ -386,10 +306,6 @@ static void tokens_and_text_never_overrun_their_buffers(gpt2_engine* engine) {
   REFUSED(gpt2_decode(engine, tokens, 1, text, 1, &count), GPT2_ERROR_INVALID_INPUT, "token 300");
 }
 
-static int32_t read_file(void* file, uint64_t offset, void* into, size_t size) {
-  return fseek(file, (long)offset, SEEK_SET) == 0 && fread(into, 1, size, file) == size;
-}
-
 static void a_model_opens_from_memory_and_from_callbacks(gpt2_engine* engine) {
   const char* const names[] = {"config.json", "vocab.json", "merges.txt", "model.safetensors"};
   const gpt2_request request = request_for("a");
@@ -445,16 +361,6 @@ static void callbacks_get_their_user_data(gpt2_engine* engine) {
   gpt2_close(engine);
 }
 
-static void run(const char* name, void (*test)(gpt2_engine*)) {
-  gpt2_engine* engine;
-  puts(name);
-  OK(gpt2_open(tiny_folder, NULL, &engine));
-  test(engine);
-  gpt2_close(engine);
-}
-
-#define RUN(test) run(#test, test)
-
 int main(int argc, char** argv) {
   CHECK(argc == 3);
   tiny_folder = argv[1];
@@ -466,7 +372,7 @@ int main(int argc, char** argv) {
   RUN(a_wrong_field_is_refused_by_name);
   RUN(null_is_refused_or_ignored);
   RUN(an_older_struct_gets_the_defaults_for_what_it_lacks);
-  RUN(a_newer_struct_works_until_it_sets_what_the_library_lacks);
+  RUN(the_library_keeps_within_the_callers_structs);
   RUN(a_cancel_ends_each_sample);
   RUN(an_error_in_a_step_comes_as_an_event);
   RUN(scores_are_those_of_transformers);

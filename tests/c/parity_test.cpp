@@ -1,7 +1,11 @@
 // What a C program cannot check: the C API beside the C++ one, and its use of the heap.
 #include <array>
 #include <memory>
+#include <optional>
+#include <string>
 
+#include "c/outputs.hpp"
+#include "gpt2/diagnose.hpp"
 #include "gpt2/gpt2.h"
 #include "support/engines.hpp"
 #include "support/heap.hpp"
@@ -72,6 +76,33 @@ TEST_CASE("the C API corrects for word boundaries as the C++ API does") {
   gpt2_step_until_event(engine.get());
   CHECK(gpt2_next_event(engine.get())->scores->words[1].surprisal_bits ==
         expected->words[1].surprisal_bits);
+}
+
+TEST_CASE("the C API's diagnosis is the C++ API's") {
+  const auto expected = diagnose();
+  gpt2_diagnosis* made = nullptr;
+  REQUIRE(gpt2_diagnose(-1, &made) == nullptr);
+  const std::unique_ptr<gpt2_diagnosis, void (*)(gpt2_diagnosis*)> found(made, gpt2_free_diagnosis);
+  CHECK((found->cpu.usable == 1 && found->isa == expected->isa && found->cores == expected->cores));
+  CHECK(found->cuda.reason == expected->cuda.reason);
+  CHECK(found->cuda.fix == expected->cuda.fix);
+  CHECK(found->runtime.version == expected->runtime.version);
+  CHECK(found->gpu == expected->gpu.value_or(-1));
+  CHECK(found->gpu_count == expected->gpus.size());
+}
+
+TEST_CASE("a card that C is told of has its users, and -1 for what is unknown") {
+  gpt2_diagnosis* made = c::new_diagnosis(
+      {.gpus = {{.name = "first"},
+                {.index = 0, .capability = 75, .total_bytes = 8, .users = {{7, "game", 5}, {9}}}}});
+  const std::unique_ptr<gpt2_diagnosis, void (*)(gpt2_diagnosis*)> found(made, gpt2_free_diagnosis);
+  REQUIRE(found->gpu_count == 2);
+  const gpt2_gpu& first = found->gpus[0];
+  const gpt2_gpu& second = found->gpus[1];
+  CHECK((first.name == std::string("first") && first.index == -1 && first.free_bytes == -1));
+  REQUIRE((second.capability == 75 && second.total_bytes == 8 && second.user_count == 2));
+  CHECK((second.users[0].name == std::string("game") && second.users[0].bytes == 5));
+  CHECK((second.users[1].id == 9 && second.users[1].bytes == -1));
 }
 
 TEST_CASE("each allocation on the way to a C error may fail, and an error still comes back") {
