@@ -26,10 +26,12 @@ class Bench(ProgramTest):
         report = self.call("bench", *flags, "--work", "prompt").record
         self.assertNotIn("generation_tokens_per_second", report)
         self.assertEqual(report["profile"]["prompt"]["log-probabilities"], 0)
+        self.assertGreater(report["profile"]["prompt"]["candidates"], 0)
 
         shares = self.call("bench", *flags, "--work", "scoring", "--threads", 1).record["profile"]
         self.assertEqual(shares["scoring"].pop("waiting for threads"), 0)
-        self.assertEqual(len(shares["scoring"]), 11)
+        self.assertEqual(shares["scoring"].pop("candidates"), 0)
+        self.assertEqual(len(shares["scoring"]), 10)
         for stage, share in shares["scoring"].items():
             self.assertTrue(0 < share < 1, stage)
 
