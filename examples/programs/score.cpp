@@ -1,5 +1,7 @@
 // Says how likely a text is, token by token.
 #include <algorithm>
+#include <limits>
+#include <utility>
 
 #include "batch/open_engine.hpp"
 #include "batch/runner.hpp"
@@ -19,10 +21,12 @@ constexpr const char* examples =
   score --context-text "The capital of France is" --text " Paris"
   score --input items.csv --column sentence --words --bos > surprisals.tsv
   score --input pairs.csv --context-column prefix --column good --column bad
+  score --input stories.tsv --column word --join-by item --bos --entropy
   score --file book.txt --stride 512
   score --input sentences.txt --json > scores.jsonl
   score --input texts.jsonl --precision int8 --batch-size 50 --memory 256M
-  score --file page.txt --logits logits.npy)";
+  score --file page.txt --logits logits.npy
+  score --file page.txt --hidden-states states.npy --hidden-layers 6,12)";
 
 struct Flags {
   std::optional<std::string> text;
@@ -30,6 +34,7 @@ struct Flags {
   std::optional<std::string> input;
   TextFlags texts;
   std::optional<std::string> logits;
+  std::optional<std::string> hidden_states;
   EngineFlags engine;
 };
 
@@ -50,9 +55,20 @@ void check_flags(const Flags& flags) {
          "a table's contexts come from --context-column; leave out "
          "--context-text");
   }
+  if (!flags.texts.request.hidden_layers.empty() && !flags.hidden_states) {
+    fail(ErrorCode::invalid_input, "--hidden-layers needs a file for them, as --hidden-states");
+  }
   if (flags.text) check_text(*flags.text, "--text");
   if (flags.texts.context) check_text(*flags.texts.context, "--context-text");
   check_text(flags.texts.separator, "--separator");
+}
+
+void add_layers(const std::string& list, std::vector<int>& layers) {
+  for (std::size_t start = 0; start <= list.size();) {
+    const std::string number = list.substr(start, list.find(',', start) - start);
+    layers.push_back(parse_integer(number, std::numeric_limits<int>::min()));
+    start += number.size() + 1;
+  }
 }
 
 Flags parse_flags(Arguments arguments) {
@@ -75,6 +91,8 @@ Flags parse_flags(Arguments arguments) {
   command_line.add({
       {"column", &columns.texts, "NAME", "The column that has the texts; may be repeated"},
       {"context-column", &columns.context, "NAME", "The column that has each text's context"},
+      {"join-by", &columns.join_by, "NAME",
+       "Rows are words; neighbours that agree in NAME are one text"},
       {"separator", &flags.texts.separator, "TEXT",
        "Goes between the cells of one text (default: a space)"},
   });
@@ -84,23 +102,39 @@ Flags parse_flags(Arguments arguments) {
       {"words", &request.words, "", "Write each word's surprisal, in bits"},
       {"boundary-correction", &request.word_boundary_correction, "",
        "--words, corrected as by Pimentel and Meister (2024)"},
+      {"split-punctuation", &request.split_punctuation, "",
+       "--words, with punctuation apart from its word"},
+      {"entropy", &request.entropy, "", "Write the entropy before each token, in bits"},
       {"logits", &flags.logits, "FILE.npy",
        "Write one text's logits, as float32 [tokens, vocabulary]"},
+      {"hidden-states", &flags.hidden_states, "FILE.npy",
+       "Write one text's states, as float32 [layers, tokens, width]"},
   });
+  command_line.add("hidden-layers", "N[,N...]",
+                   "Their layers; 0 is the embedding (default: -1, the last)",
+                   [&](const std::string& list) { add_layers(list, request.hidden_layers); });
   command_line.parse(arguments);
   check_flags(flags);
-  request.words |= request.word_boundary_correction;
+  request.words |=
+      request.word_boundary_correction || request.split_punctuation || !columns.join_by.empty();
+  if (flags.hidden_states && request.hidden_layers.empty()) request.hidden_layers = {-1};
   return flags;
 }
 
 /// Logits go to the file as they are computed: a whole text's would take 200 MB.
-void send_logits(gpt2::ScoreRequest& request, const gpt2::Tokenizer& tokenizer, NpyFile& file) {
+void send_logits(gpt2::ScoreRequest& request, gpt2::Engine& engine, NpyFile& file) {
   if (!request.context.empty()) {
     fail(ErrorCode::invalid_input, "--logits takes no context; give it as part of the text");
   }
-  const std::size_t rows =
-      (request.bos ? 1 : 0) + request.tokens.size() +
-      take(tokenizer.encode(request.text, {.special_tokens = request.special_tokens})).size();
+  // A request for nothing computes nothing, and gives the tokens.
+  const std::size_t rows = take(engine.score({.text = request.text,
+                                              .tokens = request.tokens,
+                                              .bos = request.bos,
+                                              .special_tokens = request.special_tokens,
+                                              .logprobs = false,
+                                              .word_list = request.word_list,
+                                              .word_separator = request.word_separator}))
+                               .tokens.size();
   request.on_logits = [&file, rows](std::size_t /*position*/, std::span<const float> logits) {
     file.add(logits, {rows, logits.size()});
   };
@@ -108,7 +142,10 @@ void send_logits(gpt2::ScoreRequest& request, const gpt2::Tokenizer& tokenizer, 
 
 /// A table's header is written first, so the first lines decide whether it has an `id` column.
 Report report_for(const Flags& flags, std::optional<BatchFile>& batch) {
-  Report report{.words = flags.texts.request.words, .column = flags.texts.columns.texts.size() > 1};
+  Report report{.words = flags.texts.request.words,
+                .column = flags.texts.columns.texts.size() > 1,
+                .entropy = flags.texts.request.entropy,
+                .joins_rows = !flags.texts.columns.join_by.empty()};
   if (!batch) return report;
   constexpr std::size_t first_lines = 1000;
   const std::deque<BatchLine>& lines = batch->look_ahead(1, first_lines);
@@ -126,10 +163,11 @@ class ScoreRun {
     if (flags_.input) {
       batch_.emplace(*flags_.input, BatchFile::Lines::json_or_text, flags_.texts.columns);
     }
-    if (flags_.logits && batch_ && batch_->look_ahead(2, 2).size() != 1) {
-      fail(ErrorCode::invalid_input, "--logits takes one text, so --input must have one line");
+    if (writes_files() && batch_ && batch_->look_ahead(2, 2).size() != 1) {
+      fail(ErrorCode::invalid_input, "{} takes one text, so --input must have one line",
+           flags_.logits ? "--logits" : "--hidden-states");
     }
-    if (flags_.logits && !flags_.engine.dry_run) logits_.emplace(path_of(*flags_.logits));
+    if (!flags_.engine.dry_run) open_files();
   }
 
   void run() {
@@ -142,8 +180,8 @@ class ScoreRun {
 
     // With a file to write, the header waits for that: a closed pipe would end the program.
     header_due_ = !flags_.engine.json;
-    if (batch_ && !logits_) write_header(write_output);
     Runner runner(engines_, {.json = flags_.engine.json});
+    if (batch_ && !writes_files()) write_header(write_output);
     if (!batch_) return runner.run(job({}, request_for(std::move(*flags_.text), flags_.texts)));
     runner.run(*batch_, [&](const BatchLine& line) {
       if (line.has("id") && !report_.id && !flags_.engine.json) {
@@ -156,8 +194,33 @@ class ScoreRun {
   }
 
  private:
+  bool writes_files() const { return flags_.logits || flags_.hidden_states; }
+
+  void open_files() {
+    const auto place = [](const std::string& name) {
+      return std::filesystem::weakly_canonical(
+          std::filesystem::absolute(place_to_write(path_of(name))));
+    };
+    if (flags_.logits && flags_.hidden_states &&
+        place(*flags_.logits) == place(*flags_.hidden_states)) {
+      fail(ErrorCode::invalid_input, "--logits and --hidden-states need a file each");
+    }
+    if (flags_.logits) logits_.emplace(path_of(*flags_.logits));
+    if (flags_.hidden_states) states_.emplace(path_of(*flags_.hidden_states));
+  }
+
+  void finish_files(const gpt2::Scores& scores) {
+    if (logits_) logits_->finish();
+    if (!states_) return;
+    const auto width = static_cast<std::size_t>(engines_.front().plan().model.width);
+    for (const std::vector<float>& layer : scores.hidden) {
+      states_->add(layer, {scores.hidden.size(), scores.tokens.size(), width});
+    }
+    states_->finish();
+  }
+
   Job job(const Label& label, gpt2::ScoreRequest request) {
-    if (logits_) send_logits(request, engines_.front().tokenizer(), *logits_);
+    if (logits_) send_logits(request, engines_.front(), *logits_);
     return {std::move(request), [this, label](const gpt2::Event& event, const Write& write) {
               if (event.scores != nullptr) {
                 write_result(*event.scores, label, write);
@@ -172,7 +235,7 @@ class ScoreRun {
   }
 
   void write_result(const gpt2::Scores& scores, const Label& label, const Write& write) {
-    if (logits_) logits_->finish();
+    finish_files(scores);
     if (flags_.engine.json) return write_json(scores, label, report_, write);
     if (!batch_ && !flags_.file && output_takes_colour()) show_shaded(scores);
     write_header(write);
@@ -182,6 +245,7 @@ class ScoreRun {
   Flags flags_;
   std::optional<BatchFile> batch_;
   std::optional<NpyFile> logits_;
+  std::optional<NpyFile> states_;
   std::vector<gpt2::Engine> engines_;
   Report report_;
   bool header_due_ = false;

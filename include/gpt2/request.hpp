@@ -88,6 +88,21 @@ struct ScoreRequest {
   bool words = false;  ///< Fills `Scores::words`.
   bool word_boundary_correction = false;  ///< Pimentel and Meister's (2024), for `words`.
   int priority = 0;                       ///< As in a `Request`.
+
+  bool entropy = false;  ///< Fills `Scores::entropies`.
+  /// Fills `Scores::hidden`. Layers count as in transformers: 0 is the embedding, and the last has
+  /// the final norm. -1 is the last.
+  std::vector<int> hidden_layers = {};
+  /// False scores nothing, and so skips the head and the layers after the deepest of
+  /// `hidden_layers`. `entropy`, `on_logits` and the boundary correction override it.
+  bool logprobs = true;
+  /// Fills `Scores::words`, with the punctuation before and after a word as words of their own.
+  bool split_punctuation = false;
+
+  /// In place of `text`: its words or phrases, as a table gives them one to a row. `Scores::words`
+  /// then has one for each of them, and none for the context.
+  std::vector<std::string> word_list = {};
+  std::string word_separator = " ";  ///< Joins those words to each other, and to the context.
 };
 
 /// A word between whitespace. Its tokens include the whitespace before it.
@@ -112,6 +127,13 @@ struct Scores {
   /// Token i is the bytes of `text` from offset i up to offset i + 1.
   std::vector<std::size_t> offsets = {};
   std::vector<Word> words = {};
+
+  /// In bits, of the distribution that each token was drawn from. NaN where it has no score.
+  std::vector<float> entropies = {};
+  /// For each of `ScoreRequest::hidden_layers`, every token's state there: [tokens x width].
+  std::vector<std::vector<float>> hidden = {};
+  /// With `ScoreRequest::word_list`: for each of `words`, the entry that it is, or is part of.
+  std::vector<std::size_t> list_indices = {};
 };
 
 struct TokenLogprob {

@@ -32,6 +32,7 @@ constinit const Kernels table = {
     .weigh = borrowed<&Kernels::weigh>,
     .tally = borrowed<&Kernels::tally>,
     .score = borrowed<&Kernels::score>,
+    .entropy = borrowed<&Kernels::entropy>,
     .log = borrowed<&Kernels::log>,
 };
 

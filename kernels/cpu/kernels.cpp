@@ -24,6 +24,7 @@ constinit const Kernels table = {
     .weigh = weigh,
     .tally = tally,
     .score = score,
+    .entropy = entropy,
     .log = log,
 };
 

@@ -141,6 +141,8 @@ struct Kernels {
   /// Counts the logits that reach `floor`, and sums their weights.
   Tally (*tally)(const float* logits, const float* weights, int count, float floor);
   TargetScore (*score)(const float* logits, int count, int target);
+  /// In bits, of the distribution that the logits give.
+  float (*entropy)(const float* logits, int count);
   /// From about 1 up.
   double (*log)(double x);
 };

@@ -63,4 +63,25 @@ inline TargetScore score(const float* logits, int count, int target) {
   return {highest + log(total), int(sum_of(ahead)) + 1};
 }
 
+inline float entropy(const float* logits, int count) {
+  const Vec highest = splat(max_of(logits, count));
+  // With weights w = exp(gap) and their total t, the entropy is log(t) - sum(w gap) / t.
+  constexpr int run = 16 * lanes;
+  double total = 0;
+  double weighted_gaps = 0;
+  for (int start = 0; start < count; start += run) {
+    Vec sum = zero();
+    Vec weighted = zero();
+    for (int i = start; i < smaller(count, start + run); i += lanes) {
+      const Vec gap = keep_first(count - i, load(logits + i) - highest, splat(-2 * exp_limit));
+      const Vec weight = exp(gap);
+      sum = sum + weight;
+      weighted = fma(weight, gap, weighted);
+    }
+    total += sum_of(sum);
+    weighted_gaps += sum_of(weighted);
+  }
+  return float((log(total) - weighted_gaps / total) / 0.6931471805599453);
+}
+
 }  // namespace gpt2::kernels::GPT2_ISA

@@ -80,8 +80,9 @@ struct LongRun {
 /// A row that goes through the head.
 struct Wanted {
   std::int32_t row;
-  std::int32_t target;  ///< -1 if it needs no summary.
-  std::int32_t top;     ///< How many of the highest logits to find. At most the vocabulary.
+  std::int32_t target;       ///< -1 if it needs no summary.
+  std::int32_t top;          ///< How many of the highest logits to find. At most the vocabulary.
+  std::int32_t entropy = 0;  ///< 1 if it needs `Summary::weighted_gaps`.
 };
 
 struct Candidate {
@@ -91,7 +92,8 @@ struct Candidate {
 
 struct Summary {
   float highest;
-  float total;  ///< Of exp(logit - highest). NaN if any logit is not finite.
+  float total;          ///< Of exp(logit - highest). NaN if any logit is not finite.
+  float weighted_gaps;  ///< The sum of exp(logit - highest) (logit - highest), on request.
   float target_logit;
   std::int32_t rank;
   Candidate top[max_top];  ///< Highest first. A tie goes to the lower token.

@@ -99,10 +99,19 @@ __global__ void __launch_bounds__(row_threads) summarise_kernel(const Summarise 
   }
   total = across_block(total, [](float value) { return warp_sum(value); });
 
+  float weighted_gaps = 0;
+  if (wanted.entropy != 0) {
+    for (int token = thread_index(); token < stage.vocabulary; token += row_threads) {
+      weighted_gaps += expf(logits[token] - highest) * (logits[token] - highest);
+    }
+    weighted_gaps = across_block(weighted_gaps, [](float value) { return warp_sum(value); });
+  }
+
   Summary& summary = stage.to[blockIdx.x];
   if (thread_index() == 0) {
     summary.highest = highest;
     summary.total = total;
+    summary.weighted_gaps = weighted_gaps;
     summary.target_logit = logits[wanted.target];
     summary.rank = ahead + 1;
   }

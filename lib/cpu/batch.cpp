@@ -49,8 +49,8 @@ Batch::Batch(const kernels::Kernels& kernels, int threads, Layout layout,
       candidate_lists_(
           arena.make<model::Candidate>(capacity.logit_rows * model::max_top, Use::scratch)),
       runs_(arena.make<Range>(capacity.rows, Use::scratch)) {
-  // Two phases for each stage, and three for each round of the head.
-  const std::size_t phases = 2 * layout_.stages.size() + std::size_t{3} * capacity.rows;
+  // At most three phases for each stage, and for each round of the head.
+  const std::size_t phases = 3 * layout_.stages.size() + std::size_t{3} * capacity.rows;
   phases_ = arena.make<Phase>(phases, Use::scratch);
   tiles_ = arena.make<int>(phases, Use::scratch);
 }
@@ -60,6 +60,7 @@ std::span<const int> Batch::plan(std::span<const model::Row> rows) noexcept {
   sort_rows(rows);
   find_runs();
   phase_count_ = 0;
+  const int layers = model::layers_needed(rows, layout_.layers);
   for (const Stage& stage : layout_.stages) {
     if (std::holds_alternative<Embed>(stage)) {
       add_rows(&Batch::embed, stage, rows_for(model::Rows::all), 4);
@@ -69,15 +70,24 @@ std::span<const int> Batch::plan(std::span<const model::Row> rows) noexcept {
       plan_attention(stage);
     } else {
       plan_head(stage);
+      break;
     }
+    if (number_of(stage) % layer_stages() != 0) continue;
+    const int layer = number_of(stage) / layer_stages();
+    if (model::wants_hidden(rows, layer)) {
+      add_rows(&Batch::store_hidden, stage, rows_for(model::Rows::wanted), 8);
+    }
+    if (layer == layers && layer < layout_.layers) break;
   }
   return tiles_.first(phase_count_);
 }
 
 void Batch::sort_rows(std::span<const model::Row> rows) {
   row_count_ = 0;
-  for (const Want want : {Want::nothing, Want::score, Want::candidates, Want::logits}) {
-    if (want == Want::score) first_wanted_ = row_count_;
+  for (const Want want :
+       {Want::nothing, Want::hidden, Want::score, Want::candidates, Want::logits}) {
+    if (want == Want::hidden) first_wanted_ = row_count_;
+    if (want == Want::score) first_for_head_ = row_count_;
     for (std::size_t i = 0; i < rows.size(); ++i) {
       if (rows[i].want != want) continue;
       places_[i] = row_count_;
@@ -161,7 +171,7 @@ void Batch::plan_attention(const Stage& stage) {
 /// Rows take turns in the logits buffer. The last round is a full one, so it holds all the rows
 /// that want candidates or logits.
 void Batch::plan_head(const Stage& stage) {
-  for (Range left = rows_for(model::Rows::wanted); left.count > 0;) {
+  for (Range left{first_for_head_, row_count_ - first_for_head_}; left.count > 0;) {
     const Range round{left.first, (left.count - 1) % logit_rows_ + 1};
     plan_linear(stage, round);
     if (rows_[round.first].want != Want::logits) add_rows(&Batch::summarise, stage, round, 1);
@@ -197,7 +207,7 @@ void Batch::spent(std::optional<int> phase, Clock::duration time) noexcept {
 
 Profile::Line Batch::line_of(const Phase& phase) const {
   if (phase.task == &Batch::embed) return Profile::embedding;
-  if (phase.task == &Batch::prepare) return Profile::inputs;
+  if (phase.task == &Batch::prepare || phase.task == &Batch::store_hidden) return Profile::inputs;
   if (phase.task == &Batch::summarise) {
     return rows_[phase.rows.first].want == Want::score ? Profile::scores : Profile::candidates;
   }
@@ -287,12 +297,24 @@ void Batch::attend(const Phase& phase, int tile, int thread) {
                                           .to_stride = attention.to.stride});
 }
 
+void Batch::store_hidden(const Phase& phase, int tile, int /*thread*/) {
+  const Linear& head = linear_of(layout_.stages.back());
+  const int layer = number_of(*phase.stage) / layer_stages();
+  const Range rows = phase.rows.piece(tile, phase.tile_rows);
+  for (int row = rows.first; row < rows.end(); ++row) {
+    model::store_hidden(rows_[row], layer, {head.from.row(row), std::size_t(head.from.width)},
+                        layer == layout_.layers ? head.norm : kernels::Norm{});
+  }
+}
+
 void Batch::summarise(const Phase& phase, int tile, int thread) {
   const model::Row& row = rows_[phase.rows.first + tile];
   const std::span<float> logits(layout_.logits.row(tile), layout_.logits.width);
   if (row.want == Want::score) {
     const auto [log_sum_exp, rank] = kernels_.score(logits.data(), int(logits.size()), row.target);
-    scores_[phase.rows.first + tile] = {static_cast<float>(logits[row.target] - log_sum_exp), rank};
+    scores_[phase.rows.first + tile] = {
+        static_cast<float>(logits[row.target] - log_sum_exp), rank,
+        row.wants_entropy ? kernels_.entropy(logits.data(), int(logits.size())) : 0};
   } else if (row.want == Want::candidates) {
     const std::span<float> scratch(layout_.scores.row(thread), layout_.scores.width);
     candidates_[tile] =

@@ -57,6 +57,8 @@ class Batch final : public Work {
   void find_runs();
   std::int64_t attention_cost(const model::Row& row) const;
   Range rows_for(model::Rows rows) const;
+  int layer_stages() const { return int(layout_.stages.size() - 2) / layout_.layers; }
+  int number_of(const Stage& stage) const { return int(&stage - layout_.stages.data()); }
   void add(const Phase& phase, int tiles);
   void add_rows(Task task, const Stage& stage, Range rows, int tile_rows);
   void plan_linear(const Stage& stage, Range rows);
@@ -70,6 +72,7 @@ class Batch final : public Work {
   void multiply(const Phase& phase, int tile, int thread);
   void store_kv(const Phase& phase, int tile, int thread);
   void attend(const Phase& phase, int tile, int thread);
+  void store_hidden(const Phase& phase, int tile, int thread);
   void summarise(const Phase& phase, int tile, int thread);
 
   const kernels::Kernels& kernels_;
@@ -77,8 +80,8 @@ class Batch final : public Work {
   Layout layout_;
   int logit_rows_;
 
-  /// In the order of what they want: nothing, a score, candidates, logits. So each stage covers one
-  /// range.
+  /// In the order of what they want: nothing, hidden states, a score, candidates, logits. So each
+  /// stage covers one range.
   std::span<model::Row> rows_;
   std::span<int> places_;  ///< Where each of the caller's rows went.
   std::span<model::TargetScore> scores_;
@@ -86,6 +89,7 @@ class Batch final : public Work {
   std::span<model::Candidate> candidate_lists_;
   int row_count_ = 0;
   int first_wanted_ = 0;
+  int first_for_head_ = 0;
   int first_with_logits_ = 0;  ///< The row whose logits are first in their buffer at the end.
 
   std::span<Range> runs_;  ///< Consecutive rows of one sequence, which attend together.

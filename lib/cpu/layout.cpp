@@ -78,6 +78,7 @@ class BufferPlacer {
   }
 
   void operator()(Attention& stage) {
+    ++layout_.layers;
     const int head_size = layout_.head_size = stage.to.width / stage.heads;
     const bool half = precision_ != Precision::f32;
     const std::size_t column_bytes =

@@ -71,6 +71,7 @@ struct Layout {
   Activations scores;           ///< Scratch for attention and the controls, a row for each thread.
   Activations logits;
   int head_size = 0;
+  int layers = 0;  ///< They lie between the embedding and the head, and have equally many stages.
 };
 
 Layout place_buffers(std::vector<Stage> stages, Precision precision, int threads,

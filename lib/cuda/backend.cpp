@@ -82,13 +82,17 @@ class CudaBackend final : public model::Backend {
   bool advance(Deadline deadline) noexcept override {
     if (is_fatal(status_)) return true;
     const Session::Visit visit(session());
-    cudaError_t status = cudaSuccess;
-    while ((status = cudaStreamQuery(session().stream())) == cudaErrorNotReady) {
-      if (Clock::now() >= deadline) return false;
-      std::this_thread::yield();
+    for (;;) {
+      const cudaError_t status = cudaStreamQuery(session().stream());
+      if (status == cudaErrorNotReady) {
+        if (Clock::now() >= deadline) return false;
+        std::this_thread::yield();
+        continue;
+      }
+      note(status);
+      if (status_ != cudaSuccess || !batch_->has_more()) return true;
+      note(batch_->enqueue_more(layout_, *graphs_, session().stream()));
     }
-    note(status);
-    return true;
   }
 
   /// A launch cannot be taken back, and a batch is short.
@@ -110,8 +114,7 @@ class CudaBackend final : public model::Backend {
     card_arena_ = Arena(card_memory, card_alignment);
     pinned_arena_ = Arena(pinned_memory, card_alignment);
     layout_ = place_buffers(weights_, capacity_, card(), target_.cudnn, card_arena_);
-    batch_.emplace(target_.kernels, capacity_, weights_.shape.vocabulary, target_.cudnn,
-                   pinned_arena_);
+    batch_.emplace(target_.kernels, capacity_, weights_.shape, target_.cudnn, pinned_arena_);
   }
 
   /// Writes the message into room that is already there, as a step may not allocate.

@@ -173,4 +173,21 @@ cudaGraphExec_t Graphs::head(int bucket) const noexcept {
   return graphs_.find({Part::head, bucket})->second;
 }
 
+cudaError_t Graphs::launch_layers(const Layout& layout, int done, int layer,
+                                  int bucket) const noexcept {
+  const int layer_stages = int(layout.body.size() - 1) / layout.layers;
+  Pass pass{session_, layout, bucket, nullptr};
+  pass.rehearsal = false;
+  try {
+    for (int i = done < 0 ? 0 : 1 + done * layer_stages; i <= layer * layer_stages; ++i) {
+      std::visit(pass, layout.body[i]);
+    }
+    return cudaSuccess;
+  } catch (...) {
+    // A fault of the card's shows in the stream. cuBLAS's own failures do not.
+    const cudaError_t status = cudaStreamSynchronize(pass.stream);
+    return status != cudaSuccess ? status : cudaErrorInvalidValue;
+  }
+}
+
 }  // namespace gpt2::cuda

@@ -23,6 +23,9 @@ class Graphs {
   cudaGraphExec_t body(int bucket, bool long_run) const noexcept;
   /// The head and the summaries, for the wanted rows.
   cudaGraphExec_t head(int bucket) const noexcept;
+  /// Launches the body's stages one by one, for a batch that stops between layers. It starts from
+  /// the state after `done` layers, or with -1 from the tokens, and ends with that after `layer`.
+  cudaError_t launch_layers(const Layout& layout, int done, int layer, int bucket) const noexcept;
 
  private:
   enum class Part { body, body_with_long_run, head };

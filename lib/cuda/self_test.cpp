@@ -116,7 +116,7 @@ double distance(model::Backend& card, const model::Row& row, int index,
   const double log_sum_exp = kernels.score(expected.data(), int(expected.size()), 0).log_sum_exp;
 
   if (row.want == Want::score) {
-    const auto [logprob, rank] = card.score(index);
+    const auto [logprob, rank, entropy] = card.score(index);
     compare(logprob, expected[row.target] - log_sum_exp);
     compare(rank >= 1 && rank <= std::ssize(sorted) ? sorted[rank - 1] : NAN, expected[row.target]);
     return worst;

@@ -8,4 +8,5 @@ target_sources(gpt2 PRIVATE
   runtime.cpp
   scheduler.cpp
   scorer.cpp
-  scored_text.cpp)
+  scored_text.cpp
+  scored_words.cpp)

@@ -132,6 +132,11 @@ void Runtime::propose_drafts() {
 void Runtime::describe(int row) {
   const SequenceId id = scheduler_.owner(row);
   const Task& task = tasks_[id];
+  if (const ScoredText* text = task.job->scored_text()) {
+    text->describe(task.number, batch_[row]);
+    if (batch_[row].hidden != nullptr) task.job->last_batch = batch_number_;
+    return;
+  }
   if (batch_[row].want != Want::logits || !task.sample || task.choice_on_trial) return;
   const std::span<const Token> seen = scheduler_.text_of(row);
   const auto drafts = static_cast<int>(seen.size() - scheduler_.tokens_in_view(id).size());

@@ -44,9 +44,9 @@ Prompt Samples::prompt(int generated) const {
           .priority = request.priority};
 }
 
-Job::Job(Request request, const sampling::Encoder& encoder, int context)
+Job::Job(Request request, const sampling::Encoder& encoder, const Plan& plan)
     : priority(request.priority),
-      work(std::in_place_type<Samples>, std::move(request), encoder, context) {
+      work(std::in_place_type<Samples>, std::move(request), encoder, plan.context) {
   const Samples& shared = *samples();
   sequences = shared.generation.request.first_sample - shared.first_to_run +
               shared.generation.request.samples;
@@ -55,9 +55,9 @@ Job::Job(Request request, const sampling::Encoder& encoder, int context)
                   (shared.resumed ? sizeof(sampling::Sample) : 0);
 }
 
-Job::Job(ScoreRequest request, const sampling::Encoder& encoder, int context)
+Job::Job(ScoreRequest request, const sampling::Encoder& encoder, const Plan& plan)
     : priority(request.priority),
-      work(std::in_place_type<ScoredText>, std::move(request), encoder, context),
+      work(std::in_place_type<ScoredText>, std::move(request), encoder, plan),
       sequences(scored_text()->windows()) {
   memory_bytes += scored_text()->memory_bytes();
 }

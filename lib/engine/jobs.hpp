@@ -43,8 +43,8 @@ struct Samples {
 
 /// A request's sequences run side by side. They are its samples, or the windows of a text to score.
 struct Job {
-  Job(Request request, const sampling::Encoder& encoder, int context);
-  Job(ScoreRequest request, const sampling::Encoder& encoder, int context);
+  Job(Request request, const sampling::Encoder& encoder, const Plan& plan);
+  Job(ScoreRequest request, const sampling::Encoder& encoder, const Plan& plan);
 
   Samples* samples() { return std::get_if<Samples>(&work); }
   ScoredText* scored_text() { return std::get_if<ScoredText>(&work); }

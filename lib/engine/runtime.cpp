@@ -171,11 +171,14 @@ bool Runtime::is_finite(int row) {
 }
 
 const Error* Runtime::record_score(int row) {
-  if (!is_finite(row)) return &errors_.overflow;
   Task& task = tasks_[scheduler_.owner(row)];
   ScoredText& text = *task.job->scored_text();
   const std::size_t position = text.window_start(task.number) + batch_[row].position;
   ++task.rows_scored;
+  if (batch_[row].want == Want::hidden) {
+    return text.has_finite_states(position) ? nullptr : &errors_.overflow;
+  }
+  if (!is_finite(row)) return &errors_.overflow;
   if (batch_[row].want == Want::score) {
     Scorer::record(text, position, backend_->score(row));
   } else {

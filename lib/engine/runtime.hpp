@@ -72,7 +72,7 @@ class Runtime {
   template <class AnyRequest>
   RequestId submit(AnyRequest request) {
     const StandardFloats mode;
-    return add(std::make_unique<Job>(std::move(request), encoder_, plan_.context));
+    return add(std::make_unique<Job>(std::move(request), encoder_, plan_));
   }
   void cancel(RequestId id) noexcept { jobs_.cancel(id); }
   /// Ends a request at once, with no more events.

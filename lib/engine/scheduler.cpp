@@ -51,7 +51,9 @@ void Scheduler::start(Sequence& sequence, const Prompt& prompt) const {
               .priority = prompt.priority,
               .length = length,
               .first_wanted = length - prompt.wanted_rows,
-              .growth = prompt.growth};
+              .growth = prompt.growth,
+              .want = prompt.want,
+              .is_cacheable = prompt.is_cacheable};
 }
 
 SequenceId Scheduler::add(const Prompt& prompt) {
@@ -207,7 +209,7 @@ void Scheduler::add_rows(SequenceId id, int row_limit) {
   const int end = sequence.length + sequence.drafts;
   for (int position = sequence.computed; position < end && row_count_ < row_limit; ++position) {
     const int wanted = position - sequence.first_wanted;
-    Want want = sequence.targets.empty() ? Want::logits : Want::score;
+    Want want = sequence.targets.empty() ? sequence.want : Want::score;
     if (wanted < 0) want = Want::nothing;
     if (want == Want::logits && logit_row_count_++ >= logit_rows_) return;
     owners_[row_count_] = id;
@@ -297,6 +299,7 @@ bool Scheduler::place(Sequence& sequence) {
 
 /// Offers the full pages among the first `tokens` to the prefix cache.
 void Scheduler::cache_pages(Sequence& sequence, int tokens) {
+  if (!sequence.is_cacheable) return;
   tokens = std::min({tokens, sequence.computed, sequence.length - sequence.trial_tokens});
   for (int& index = sequence.cached_pages; index < tokens / page_positions; ++index) {
     count_reservation(sequence, -1);

@@ -37,12 +37,14 @@ using SequenceId = int;
 struct Prompt {
   std::span<const Token> tokens;  ///< At most a context.
   int wanted_rows = 1;            ///< Counted from the end. The rows before them want nothing.
-  /// A token to score for each wanted row, valid while the sequence is in flight. Without any, the
-  /// rows want logits.
+  /// A token to score for each wanted row, valid while the sequence is in flight.
   std::span<const Token> targets = {};
   int growth = 0;  ///< Most tokens that will be appended.
   int keep = 0;
   int priority = 0;
+  model::Want want = model::Want::logits;  ///< Of the wanted rows, if there are no targets.
+  bool is_cacheable =
+      true;  ///< False if its rows may skip layers, and so leave their pages partly empty.
 };
 
 class Scheduler {
@@ -113,6 +115,8 @@ class Scheduler {
     int length = 0;  ///< Of the tokens in view.
     int first_wanted = 0;
     int growth = 0;
+    model::Want want = model::Want::logits;
+    bool is_cacheable = true;
     bool has_grown = false;
     int trial_tokens = 0;  ///< At the end, from `try_continuation`.
     int drafts = 0;        ///< After the end.

@@ -27,6 +27,7 @@ void Scorer::learn(const sampling::Encoder& encoder) {
 void Scorer::record(ScoredText& text, std::size_t position, model::TargetScore score) {
   text.scores.logprobs[position + 1] = score.logprob;
   text.scores.ranks[position + 1] = score.rank;
+  if (!text.scores.entropies.empty()) text.scores.entropies[position + 1] = score.entropy;
   text.catch_up();
 }
 
@@ -35,7 +36,9 @@ void Scorer::record(ScoredText& text, std::size_t position, std::span<const floa
   if (!text.wants(position + 1)) return;
   const Token target = text.scores.tokens[position + 1];
   const auto [log_sum_exp, rank] = kernels_.score(logits.data(), int(logits.size()), target);
-  record(text, position, {static_cast<float>(logits[target] - log_sum_exp), rank});
+  const float entropy =
+      text.scores.entropies.empty() ? 0 : kernels_.entropy(logits.data(), int(logits.size()));
+  record(text, position, {static_cast<float>(logits[target] - log_sum_exp), rank, entropy});
 }
 
 Boundary Scorer::boundary(std::span<const float> logits) {

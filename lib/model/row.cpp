@@ -80,4 +80,35 @@ Candidates select_candidates(const kernels::Kernels& kernels, const Row& row,
   return {highest_logits(kernels, logits.first(row.tokens), into.first(row.top)), log_sum_exp};
 }
 
+int layers_needed(std::span<const Row> rows, int layers) {
+  int needed = 0;
+  for (const Row& row : rows) needed = std::max(needed, row.layers);
+  return std::min(needed, layers);
+}
+
+bool wants_hidden(std::span<const Row> rows, int layer) {
+  return std::ranges::any_of(rows, [&](const Row& row) {
+    return row.hidden != nullptr && std::ranges::count(row.hidden->layers, layer) > 0;
+  });
+}
+
+void store_hidden(const Row& row, int layer, std::span<const float> state,
+                  const kernels::Norm& norm) {
+  for (std::size_t i = 0; row.hidden != nullptr && i < row.hidden->layers.size(); ++i) {
+    if (row.hidden->layers[i] != layer) continue;
+    float* to = row.hidden->values[i].data() + row.hidden_index * state.size();
+    std::ranges::copy(state, to);
+    if (norm.gain == nullptr) continue;
+    double mean = 0;
+    for (const double value : state) mean += value;
+    mean /= double(state.size());
+    double squares = 0;
+    for (const double value : state) squares += (value - mean) * (value - mean);
+    const double scale = 1 / std::sqrt(squares / double(state.size()) + norm.epsilon);
+    for (std::size_t j = 0; j < state.size(); ++j) {
+      to[j] = float((state[j] - mean) * scale * norm.gain[j] + norm.bias[j]);
+    }
+  }
+}
+
 }  // namespace gpt2::model

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <vector>
 
 #include "gpt2/request.hpp"
 #include "kernels/cpu/kernels.hpp"
@@ -33,11 +34,19 @@ struct Controls {
   }
 };
 
-/// In the order of how much the head must give.
-enum class Want : std::uint8_t { nothing, score, candidates, logits };
+/// In the order of how much the head must give. A row that wants only `hidden` states skips it.
+enum class Want : std::uint8_t { nothing, hidden, score, candidates, logits };
 
 /// The most candidates that a row may ask for.
 inline constexpr int max_top = 128;
+
+/// Where a text's hidden states go.
+struct HiddenStates {
+  std::vector<int> layers;               ///< 0 is the embedding, and the last has the final norm.
+  std::span<std::vector<float>> values;  ///< For each of those: [tokens x width].
+};
+
+inline constexpr int all_layers = std::numeric_limits<int>::max();
 
 /// One token to compute. A batch is a flat list of these, from any mix of sequences. The rows of
 /// one sequence lie together and in order.
@@ -54,11 +63,20 @@ struct Row {
   int tokens = 0;
   Controls controls = {};
   bool wants_log_sum_exp = false;
+
+  bool wants_entropy = false;  ///< With its score.
+  /// If set, the back end stores the row's states there, as those of token `hidden_index`. The row
+  /// must want something.
+  const HiddenStates* hidden = nullptr;
+  std::size_t hidden_index = 0;
+  /// How many layers it needs. The back end may skip the others, and then caches nothing for them.
+  int layers = all_layers;
 };
 
 struct TargetScore {
   float logprob = 0;
   int rank = 0;
+  float entropy = 0;  ///< In bits, on request.
 };
 
 struct Candidate {
@@ -85,5 +103,14 @@ std::span<Candidate> highest_logits(const kernels::Kernels& kernels, std::span<c
 Candidates select_candidates(const kernels::Kernels& kernels, const Row& row,
                              std::span<float> logits, std::span<float> scratch,
                              std::span<Candidate> into);
+
+/// The most layers that one of the rows needs, of a model that has so many.
+int layers_needed(std::span<const Row> rows, int layers);
+/// Whether one of the rows wants its state after so many layers.
+bool wants_hidden(std::span<const Row> rows, int layer);
+/// Stores the row's state after so many layers, if it wants that. The norm applies unless its gain
+/// is null.
+void store_hidden(const Row& row, int layer, std::span<const float> state,
+                  const kernels::Norm& norm);
 
 }  // namespace gpt2::model

@@ -67,6 +67,11 @@ std::size_t first_word_size(std::string_view text) noexcept {
 
 bool is_space(char32_t code) noexcept { return kind_of(code) == Kind::space; }
 
+bool is_punctuation(char32_t code) noexcept {
+  const utf8proc_category_t category = category_of(code);
+  return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
+}
+
 bool is_word_character(char32_t code) noexcept {
   const bool joiner = is_within(code, {{0x200C, 0x200D}});
   const bool enclosed_letter = is_within(

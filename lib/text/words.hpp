@@ -16,6 +16,9 @@ std::size_t first_word_size(std::string_view text) noexcept;
 /// `\s`: Unicode's White_Space.
 bool is_space(char32_t code) noexcept;
 
+/// `\p{P}`.
+bool is_punctuation(char32_t code) noexcept;
+
 /// `\w`, as Unicode defines it for regular expressions.
 bool is_word_character(char32_t code) noexcept;
 

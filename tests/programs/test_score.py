@@ -5,8 +5,9 @@ import functools
 import math
 import os
 import struct
+from pathlib import Path
 
-from harness import CONTEXT, END_OF_TEXT, VOCABULARY, ProgramTest, json_lines, without
+from harness import CONTEXT, END_OF_TEXT, VOCABULARY, ProgramTest, json_lines, tiny_model, without
 
 TEXT = "The cat sat."
 
@@ -15,8 +16,8 @@ def read_npy(data: bytes) -> list[tuple[float, ...]]:
     magic, length = struct.unpack_from("<8sH", data)
     header = ast.literal_eval(data[10 : 10 + length].decode())
     assert (magic, header["descr"], header["fortran_order"]) == (b"\x93NUMPY\1\0", "<f4", False)
-    rows = list(struct.iter_unpack(f"<{header['shape'][1]}f", data[10 + length :]))
-    assert len(rows) == header["shape"][0]
+    rows = list(struct.iter_unpack(f"<{header['shape'][-1]}f", data[10 + length :]))
+    assert len(rows) == math.prod(header["shape"][:-1])
     return rows
 
 
@@ -40,6 +41,46 @@ class Score(ProgramTest):
         self.assertEqual((record["scored"], record["greedy"]), (len(tokens) - 1, False))
         self.assertAlmostEqual(record["logprob"], total, places=3)
         self.assertAlmostEqual(math.log(record["perplexity"]), -total / record["scored"], places=4)
+
+    def test_entropies_follow_from_the_logits(self) -> None:
+        flags = ("--text", "~~ ~", "--entropy")
+        self.call("score", *flags, "--logits", "a.npy")
+        expected = []
+        for row in read_npy((self.folder / "a.npy").read_bytes())[:-1]:
+            shares = [math.exp(logit) / sum(map(math.exp, row)) for logit in row]
+            expected.append(-sum(share * math.log2(share) for share in shares))
+        record = self.call("score", *flags, "--json", "--words").record
+        self.assertIsNone(record["entropies"][0])
+        for bits, right in zip(record["entropies"][1:], expected, strict=True):
+            self.assertAlmostEqual(bits, right, places=4)
+        self.assertAlmostEqual(record["words"][1]["entropy_bits"], expected[1], places=4)
+        mean = self.call("score", *flags).stdout.split()[-1]
+        self.assertAlmostEqual(float(mean), sum(expected) / len(expected), places=3)
+
+    def test_hidden_states_are_transformers_and_in_the_order_asked_for(self) -> None:
+        # A line has a token, its entropy, and every 13th value of its state after each layer.
+        fixture = Path(__file__).parents[1] / "reference" / "fixtures" / "hidden.txt"
+        lines = [line.split() for line in fixture.read_text().splitlines()]
+        self.model = tiny_model("--layers", "3")
+        tokens = json_lines([{"tokens": [int(line[0]) for line in lines]}])
+        for flags, layers in (((), [3]), (("--hidden-layers", "-1,0,2"), [3, 0, 2])):
+            self.call("score", "--input", "-", "--hidden-states", "a.npy", *flags, stdin=tokens)
+            data = (self.folder / "a.npy").read_bytes()
+            self.assertIn(f"({len(layers)}, {len(lines)}, 39".encode(), data)
+            values = [value for row in read_npy(data) for value in row[::13]]
+            expected = [v for n in layers for line in lines for v in line[2 + 3 * n : 5 + 3 * n]]
+            for value, right in zip(values, expected, strict=True):
+                self.assertAlmostEqual(value, float(right), places=4)
+
+    def test_hidden_states_need_one_text_and_a_file_of_their_own(self) -> None:
+        for flags, cause in (
+            (("--text", "~", "--hidden-layers", "1"), "--hidden-states"),
+            (("--text", "~", "--hidden-states", "a.npy", "--hidden-layers", "9"), "from -3 to 2"),
+            (("--text", "~", "--hidden-states", "a.npy", "--logits", "./a.npy"), "a file each"),
+            (("--input", "-", "--hidden-states", "a.npy"), "one text"),
+        ):
+            self.assertIn(cause, self.call("score", *flags, stdin=b"a\nb\n", status=2).stderr)
+        self.assertEqual(list(self.folder.iterdir()), [])
 
     def test_bos_gives_the_first_token_a_score_and_the_logits_a_row(self) -> None:
         tokens = self.call("tokenize", "--text", TEXT).record

@@ -127,6 +127,43 @@ class Tables(ProgramTest):
         records = self.call("score", "--input", "-", *flags, stdin=table.encode()).records
         self.assertEqual((records[1]["column"], records[1]["text"]), ("bad", "The catssits"))
 
+    def test_joined_rows_are_scored_in_the_context_of_their_text(self) -> None:
+        texts = ['"Stop there, you," he said', '"No', 'Not now"']
+        words = [(w, str(n % 2), str(len(w))) for n, text in enumerate(texts) for w in text.split()]
+        flags = ("--bos", "--entropy")
+        plain = self.rows("\n".join(texts), "--words", *flags)
+        expected = [[*row, *word[1:]] for row, word in zip(plain[1:], words, strict=True)]
+        header = ("word", "item", "size")
+        as_they_are = "".join("\t".join(row) + "\n" for row in (header, *words))
+        for table in (as_they_are, saved([list(row) for row in (header, *words)])):
+            rows = self.rows(table, "--column", "word", "--join-by", "item", *flags)
+            self.assertEqual(rows, [[*plain[0], "item", "size"], *expected])
+
+    def test_a_row_may_be_a_phrase_or_empty_and_punctuation_keeps_its_row(self) -> None:
+        table = "list,item,zone,word\nA,1,a,The cat\nA,1,b,\nA,1,c,sat.\nB,1,d,So\n"
+        flags = ("--column", "word", "--join-by", "list", "--join-by", "item")
+        rows = self.rows(table, *flags, "--split-punctuation")
+        expected = ["0 The cat a", "0  b", "0 sat c", "0 . c", "1 So d"]
+        self.assertEqual([f"{row[0]} {row[2]} {row[-1]}" for row in rows[1:]], expected)
+        first, _ = self.call(
+            "score", "--input", "-", "--json", *flags, stdin=table.encode()
+        ).records
+        self.assertEqual(first["text"], "The cat sat.")
+        self.assertEqual([word["columns"]["zone"] for word in first["words"]], ["a", "b", "c"])
+
+    def test_a_bad_row_fails_every_text_that_it_may_be_in(self) -> None:
+        for rows, scored in (
+            ("a,1 b,1,x c,2 d,3", [None, "c", "d"]),
+            ("a,1 b,2,x c,2 d,3", ["a", None, "d"]),
+            ("a,1 b,,1 c,2 d,3", [None, None, "d"]),
+            ("a,1,x b,1 c,2 d,", [None, None]),
+            ("a,", [None]),
+        ):
+            table = "\n".join(["word,item", *rows.split()]).encode()
+            flags = ("--input", "-", "--json", "--column", "word", "--join-by", "item")
+            records = self.call("score", *flags, stdin=table, status=2).records
+            self.assertEqual([record.get("text") for record in records], scored, rows)
+
     def test_a_table_with_a_word_on_each_row_is_told_to_join_them(self) -> None:
         for content, told in (("sentence,item\nIf,1\nyou,1\nwere,1\n", True), (saved(ROWS), False)):
             outcome = self.call("score", "--input", "-", *COLUMN, stdin=content.encode())

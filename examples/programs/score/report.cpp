@@ -19,9 +19,19 @@ std::string_view text_of(const gpt2::Word& word, const gpt2::Scores& scores) {
   return std::string_view(scores.text).substr(word.offset, word.size);
 }
 
-/// The cells that follow the scores, with the line's end. A text that was joined from several rows
-/// has other cells for each `word`.
-std::string carried_cells(const Label& label, const Report& report, std::size_t word) {
+/// That of the word's first token: how uncertain the model was before the word.
+double entropy_before(const gpt2::Word& word, const gpt2::Scores& scores) {
+  return word.tokens > 0 ? scores.entropies[word.first_token] : std::nan("");
+}
+
+double mean_entropy(const gpt2::Scores& scores) {
+  double sum = 0;
+  for (const float bits : scores.entropies) sum += std::isnan(bits) ? 0 : bits;
+  return scores.scored > 0 ? sum / static_cast<double>(scores.scored) : std::nan("");
+}
+
+/// The cells that follow the scores, with the line's end. `row` counts the text's rows in a table.
+std::string carried_cells(const Label& label, const Report& report, std::size_t row) {
   std::string cells;
   if (report.column) cells += '\t' + tsv_cell(label.column);
   if (report.id && label.id.empty()) cells += "\tNA";
@@ -29,20 +39,23 @@ std::string carried_cells(const Label& label, const Report& report, std::size_t 
     cells += '\t' + tsv_cell(label.id.starts_with('"') ? string_of(label.id) : label.id);
   }
   if (label.rows.empty()) return cells + '\n';
-  for (const Cell& cell : label.rows.at(label.rows.size() > 1 ? word : 0)) {
+  for (const Cell& cell : label.rows.at(row)) {
     cells += '\t' + tsv_cell(cell.text);
   }
   return cells + '\n';
 }
 
-Json word_as_json(const gpt2::Scores& scores, const Label& label, std::size_t number) {
+Json word_as_json(const gpt2::Scores& scores, std::size_t number, const Label& label,
+                  const Report& report) {
   const gpt2::Word& word = scores.words[number];
   Json object = {{"word", text_of(word, scores)},
                  {"offset", word.offset},
                  {"first_token", word.first_token},
                  {"tokens", word.tokens},
                  {"surprisal_bits", word.surprisal_bits}};
-  if (label.rows.size() > 1) object["columns"] = cells_as_json(label.rows.at(number));
+  if (report.entropy) object["entropy_bits"] = entropy_before(word, scores);
+  if (report.joins_rows)
+    object["columns"] = cells_as_json(label.rows.at(scores.list_indices[number]));
   return object;
 }
 
@@ -66,6 +79,7 @@ bool is_inside_character(std::string_view text, std::size_t offset) {
 std::string table_header(const Report& report) {
   std::vector<std::string> names = {"index", "tokens", "scored", "logprob", "perplexity"};
   if (report.words) names = {"index", "word_number", "word", "tokens", "surprisal_bits"};
+  if (report.entropy) names.emplace_back(report.words ? "entropy_bits" : "mean_entropy_bits");
   if (report.column) names.emplace_back("column");
   if (report.id) names.emplace_back("id");
   names.insert(names.end(), report.other_columns.begin(), report.other_columns.end());
@@ -80,15 +94,18 @@ std::string table_header(const Report& report) {
 void write_table_rows(const gpt2::Scores& scores, const Label& label, const Report& report,
                       const Write& write) {
   if (!report.words) {
-    return write(fmt::format("{}\t{}\t{}\t{}\t{}{}", label.index, scores.tokens.size(),
-                             scores.scored, scores.scored > 0 ? figure(scores.logprob) : "NA",
-                             figure(scores.perplexity), carried_cells(label, report, 0)));
+    write(fmt::format("{}\t{}\t{}\t{}\t{}", label.index, scores.tokens.size(), scores.scored,
+                      scores.scored > 0 ? figure(scores.logprob) : "NA",
+                      figure(scores.perplexity)));
+    if (report.entropy) write('\t' + figure(mean_entropy(scores)));
+    return write(carried_cells(label, report, 0));
   }
   for (std::size_t number = 0; number < scores.words.size(); ++number) {
     const gpt2::Word& word = scores.words[number];
-    write(fmt::format("{}\t{}\t{}\t{}\t{}{}", label.index, number + 1,
-                      tsv_cell(text_of(word, scores)), word.tokens, figure(word.surprisal_bits),
-                      carried_cells(label, report, number)));
+    write(fmt::format("{}\t{}\t{}\t{}\t{}", label.index, number + 1,
+                      tsv_cell(text_of(word, scores)), word.tokens, figure(word.surprisal_bits)));
+    if (report.entropy) write('\t' + figure(entropy_before(word, scores)));
+    write(carried_cells(label, report, report.joins_rows ? scores.list_indices[number] : 0));
   }
 }
 
@@ -110,10 +127,12 @@ void write_json(const gpt2::Scores& scores, const Label& label, const Report& re
                     scores.greedy));
   write(json_text(scores.text));
   write_values(R"(,"offsets":)", scores.offsets);
+  if (report.entropy) write_values(R"(,"entropies":)", scores.entropies);
   if (report.words) {
     write(R"(,"words":)");
-    write_json_array(write, scores.words.size(),
-                     [&](std::size_t number) { return word_as_json(scores, label, number); });
+    write_json_array(write, scores.words.size(), [&](std::size_t number) {
+      return word_as_json(scores, number, label, report);
+    });
   }
   write("}\n");
 }

@@ -13,6 +13,8 @@ struct Report {
   bool words = false;   ///< The table has a row for each word, and not for each text.
   bool column = false;  ///< Each row of the input has several texts.
   bool id = false;
+  bool entropy = false;
+  bool joins_rows = false;  ///< Each word has a row of its own in the input.
   std::vector<std::string> other_columns = {};
 };
 

@@ -42,7 +42,10 @@ void warn_of_lookalikes(std::string_view text, std::size_t start) {
 }
 
 void warn_of_text(const gpt2::ScoreRequest& request) {
-  if (request.text.empty() && request.tokens.empty()) say_once(Level::warning, "the text is empty");
+  for (const std::string& word : request.word_list) warn_of_lookalikes(word, 0);
+  if (request.text.empty() && request.tokens.empty() && request.word_list.empty()) {
+    say_once(Level::warning, "the text is empty");
+  }
   if (request.text.ends_with(' ')) {
     say_once(Level::warning, "the text ends in a space, which is scored as a token of its own");
   }
@@ -70,7 +73,10 @@ gpt2::ScoreRequest request_for(const BatchLine& line, const TextFlags& flags) {
                                    {"context", &request.context},
                                    {"continuation", &request.text}});
   const std::vector<std::string> unknown = line.read(settings);
-  if (int{line.has("text")} + int{line.has("tokens")} + int{line.has("continuation")} != 1) {
+  request.word_list = line.words;
+  request.word_separator = flags.separator;
+  if (line.words.empty() &&
+      int{line.has("text")} + int{line.has("tokens")} + int{line.has("continuation")} != 1) {
     fail(ErrorCode::invalid_input,
          R"(give either "text", "tokens", or "context" and "continuation")");
   }
