@@ -33,7 +33,8 @@ class Engine {
                              const Options& options = {}) noexcept;
 
   /// An engine on a shared model. `Options::memory` bounds what the engine adds. The model's
-  /// precision, device and tokenizer hold, and options that ask for others are refused.
+  /// precision, device and tokenizer hold, and options that ask for others are refused, but for the
+  /// default device.
   static Result<Engine> open(const Model& model, const Options& options = {}) noexcept;
 
   /// An engine that is not open, as is left by a move or a failed `open`. It refuses all requests.
@@ -53,8 +54,8 @@ class Engine {
   Result<RequestId> submit_score(ScoreRequest request) noexcept;
 
   /// Works for at most `time`, even if that ends in the middle of a token. Returns sooner when
-  /// nothing is left to do or its event buffer is full. Never allocates. Inside a callback it does
-  /// nothing.
+  /// nothing is left to do or its event buffer is full. Only a constraint may allocate. Inside a
+  /// callback it does nothing.
   std::span<const Event> step(std::chrono::nanoseconds time) noexcept;
   /// Works until there is an event, or nothing left to do.
   std::span<const Event> step() noexcept;

@@ -46,7 +46,7 @@ struct Request {
   float min_p = 0.0F;               ///< 0 is off.
   float repetition_penalty = 1.0F;  ///< 1 is off. For the tokens in view, as is the next.
   int no_repeat_ngram = 0;          ///< 0 is off.
-  int min_tokens = 0;               ///< Before an end token, a sentence or a word may end it.
+  int min_tokens = 0;  ///< The text has so many before an end token or a sentence's end counts.
   std::vector<TokenBias> logit_bias = {};
 
   std::vector<std::string> ban = {};  ///< Whole words or phrases, in any case, that never come.
@@ -65,9 +65,8 @@ struct Request {
   std::shared_ptr<const Constraint> constraint = {};
   /// The tokens that this same request has already given. The events go on after the last of them.
   std::vector<Token> resume = {};
-  int first_sample =
-      0;             ///< Samples are numbered from here, so that one of several can be replayed.
-  int priority = 0;  ///< Higher goes first, and pauses lower if it needs the room.
+  int first_sample = 0;      ///< Samples are numbered from here, so one can be replayed alone.
+  int priority = 0;          ///< Higher goes first, and pauses lower if it needs the room.
   bool end_at_word = false;  ///< Ends the text where its first word does.
 };
 

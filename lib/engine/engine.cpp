@@ -145,7 +145,7 @@ Stream::~Stream() {
 
 void Stream::refill() noexcept {
   if (!events_.empty() || !request_ || runtime_of(runtime_)->streamed != *request_) return;
-  events_ = step_until(runtime_of(runtime_), Deadline::max(), Runtime::Until::event);
+  events_ = step_until(runtime_of(runtime_), Deadline::max(), Runtime::Until::first_event);
 }
 
 const Plan& Model::plan() const noexcept {

@@ -153,7 +153,7 @@ bool Runtime::deliver_to_sample(int row) {
     score_choices(row);
     return true;
   }
-  if (!scheduler_.is_last(row) || task.rehearsal.state == Rehearsal::State::waiting) return true;
+  if (!scheduler_.is_last(row)) return true;
   if (!drawing_ && !begin_draw(row)) return true;
 
   const bool dictated = is_dictated(task);
@@ -218,8 +218,9 @@ void Runtime::add_token(SequenceId id, std::optional<Token> token, Event event) 
   }
   if (request.distinct && !sample.choice()) follow_first_word(task, token, had_word);
   if (silent) {
-    if (task.rehearsal.state == Rehearsal::State::writing) scheduler_.append(id, *token);
-    return;
+    // A sample that waits for an earlier one must not hold the pages which that one needs.
+    return task.rehearsal.state == Rehearsal::State::waiting ? scheduler_.suspend(id)
+                                                             : scheduler_.append(id, *token);
   }
   if (event.token && request.logprobs)
     sampler_.report_logprobs(*event.token, event, outbox_.free_logprobs());

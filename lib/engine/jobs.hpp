@@ -58,7 +58,7 @@ struct Job {
   RequestId id = 0;
   int started = 0;
   int ended = 0;
-  std::uint64_t last_batch = 0;  ///< The number of the last one whose rows point into it.
+  std::uint64_t last_batch = 0;  ///< The number of the last batch whose rows point into this job.
 };
 
 class JobQueue {

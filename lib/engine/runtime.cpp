@@ -96,6 +96,7 @@ std::span<const Event> Runtime::step(Deadline deadline, Until until) noexcept {
   // Each turn is short and makes at most one event. The first is taken however little the time.
   for (bool on_time = true; on_time && !idle() && outbox_.has_room();
        on_time = Clock::now() < deadline) {
+    if (until == Until::first_event && !outbox_.events().empty()) break;
     if (end_one_cancelled()) continue;
     if (!computing_ && delivered_ < std::ssize(batch_)) {
       drawing_ = !deliver(delivered_);
@@ -112,13 +113,12 @@ std::span<const Event> Runtime::step(Deadline deadline, Until until) noexcept {
   return outbox_.events();
 }
 
-/// Does the first of the things that come before the next batch, or else begins that.
+/// Does one piece of work that must come before the next batch. If there is none, begins the batch.
 void Runtime::prepare_batch() {
   for (const SequenceId id : scheduler_.in_order()) {
     if (tasks_[id].sample && advance_without_row(id)) return;
   }
   if (admit_one()) return;
-  if (const auto in_the_way = scheduler_.place_waiting()) return pause(*in_the_way);
 
   propose_drafts();
   batch_ = scheduler_.plan();
@@ -229,12 +229,12 @@ void Runtime::start(Task task) {
     const Event event = event_of(task, Finish::length);
     return end(std::move(task), event);
   }
-  const SequenceId id = scheduler_.add(prompt);
+  const SequenceId id = scheduler_.add(prompt, {task.job->id, task.number});
   tasks_[id] = std::move(task);
   if (tasks_[id].job->samples() != nullptr) start_sample(id);
 }
 
-/// It has no tokens if there is nothing to compute.
+/// The prompt has no tokens if there is nothing to compute.
 Prompt Runtime::prompt_of(const Task& task) {
   if (const ScoredText* text = task.job->scored_text()) {
     Prompt prompt = text->window_prompt(task.number);
@@ -245,14 +245,13 @@ Prompt Runtime::prompt_of(const Task& task) {
   }
   const Samples& samples = *task.job->samples();
   if (task.saved.empty()) return samples.prompt(samples.resumed ? samples.resumed->generated() : 0);
-  // The token that ends a rehearsal is not in the sequence.
-  Prompt prompt = samples.prompt(task.sample->generated() -
-                                 int(task.rehearsal.state == Rehearsal::State::waiting));
+  Prompt prompt = samples.prompt(task.sample->generated());
   prompt.tokens = task.saved;
   return prompt;
 }
 
-/// Its full pages stay in the prefix cache for as long as nobody needs them.
+/// Frees a place in the batch. The task's full pages stay in the prefix cache until they are
+/// needed.
 void Runtime::pause(SequenceId id) {
   Task& task = tasks_[id];
   std::span<const Token> tokens = scheduler_.tokens_in_view(id);

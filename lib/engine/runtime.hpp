@@ -78,7 +78,9 @@ class Runtime {
   /// Ends a request at once, with no more events.
   void drop(RequestId id) noexcept;
 
-  enum class Until { deadline, event };
+  /// `event` gives all the events of a batch. A stream takes them one at a time, so that the engine
+  /// is busy until the stream's last event has been read.
+  enum class Until { deadline, event, first_event };
   std::span<const Event> step(Deadline deadline, Until until) noexcept;
 
   /// The last request, if it came from `stream` or `score`. Such a one runs alone.

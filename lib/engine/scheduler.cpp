@@ -30,6 +30,7 @@ Scheduler::Scheduler(const model::Capacity& capacity, const model::Tuning& tunin
       pool_(capacity.pages, arena),
       firm_holders_(arena.make<int>(capacity.pages, Use::other)),
       sequences_(arena.make<Sequence>(capacity.sequences, Use::other)),
+      arrivals_(arena.make<Arrival>(capacity.sequences, Use::other)),
       order_(arena.make<SequenceId>(capacity.sequences, Use::other)),
       rows_(arena.make<model::Row>(capacity.rows, Use::other)),
       owners_(arena.make<SequenceId>(capacity.rows, Use::other)) {
@@ -56,14 +57,18 @@ void Scheduler::start(Sequence& sequence, const Prompt& prompt) const {
               .is_cacheable = prompt.is_cacheable};
 }
 
-SequenceId Scheduler::add(const Prompt& prompt) {
+SequenceId Scheduler::add(const Prompt& prompt, Arrival arrival) {
   const auto free = std::ranges::find(sequences_, State::free, &Sequence::state);
+  const auto id = static_cast<SequenceId>(free - sequences_.begin());
   start(*free, prompt);
+  arrivals_[id] = arrival;
+  const auto goes_later = [&](SequenceId other) {
+    return std::pair(prompt.priority, arrivals_[other]) >
+           std::pair(sequences_[other].priority, arrival);
+  };
   int place = count_++;
-  for (; place > 0 && sequences_[order_[place - 1]].priority < prompt.priority; --place) {
-    order_[place] = order_[place - 1];
-  }
-  return order_[place] = static_cast<SequenceId>(free - sequences_.begin());
+  for (; place > 0 && goes_later(order_[place - 1]); --place) order_[place] = order_[place - 1];
+  return order_[place] = id;
 }
 
 void Scheduler::remove(SequenceId id) {
@@ -104,13 +109,16 @@ void Scheduler::repeat_last_row(SequenceId id) {
   sequences_[id].drafts = 0;
 }
 
-void Scheduler::restart(SequenceId id, const Prompt& prompt) {
+void Scheduler::suspend(SequenceId id) {
   Sequence& sequence = sequences_[id];
-  const bool was_running = sequence.state == State::running;
   cache_pages(sequence, sequence.length);
   release_pages(sequence);
-  start(sequence, prompt);
-  if (was_running) place(sequence);
+  sequence.state = State::suspended;
+}
+
+void Scheduler::restart(SequenceId id, const Prompt& prompt) {
+  suspend(id);
+  start(sequences_[id], prompt);
 }
 
 void Scheduler::try_continuation(SequenceId id, int length, std::span<const Token> continuation) {
@@ -125,28 +133,41 @@ void Scheduler::try_continuation(SequenceId id, int length, std::span<const Toke
   sequence.length = length + sequence.trial_tokens;
 }
 
-std::optional<SequenceId> Scheduler::place_waiting() {
+void Scheduler::place_waiting() {
   for (const SequenceId id : in_order()) {
     Sequence& sequence = sequences_[id];
     if (sequence.state != State::waiting || start_is_being_computed(sequence)) continue;
-    if (place(sequence)) {
-      sequence.reused = sequence.computed;
-      continue;
+    while (!place(sequence)) {
+      // If later sequences took the pages as they came free, a large one might never start.
+      if (!evict_below(sequence.priority)) return;
     }
-    // If later sequences took the pages as they came free, a large one might never start.
-    for (int last = count_ - 1; sequences_[order_[last]].priority < sequence.priority; --last) {
-      if (sequences_[order_[last]].state == State::running) return order_[last];
-    }
-    break;
+    sequence.reused = sequence.computed;
   }
-  return {};
+}
+
+/// Takes the pages of the last running sequence of lower priority, if there is one. That sequence
+/// waits for pages again, and then computes again what the prefix cache has lost.
+bool Scheduler::evict_below(int priority) {
+  for (int last = count_ - 1; sequences_[order_[last]].priority < priority; --last) {
+    Sequence& sequence = sequences_[order_[last]];
+    if (sequence.state != State::running) continue;
+    // Results that it has already given are not wanted again.
+    const int given = std::max(sequence.computed - sequence.first_wanted, 0);
+    sequence.first_wanted += given;
+    if (!sequence.targets.empty()) sequence.targets = sequence.targets.subspan(given);
+    suspend(order_[last]);
+    sequence.state = State::waiting;
+    return true;
+  }
+  return false;
 }
 
 int Scheduler::spare_rows() const {
   int spare = logit_rows_;
   for (const SequenceId id : in_order()) {
     if (sequences_[id].pending() > 1) return 0;
-    spare -= sequences_[id].pending();
+    // A waiting sequence may get its pages before the batch begins.
+    spare -= int(sequences_[id].state != State::suspended);
   }
   return spare;
 }
@@ -159,6 +180,7 @@ std::span<Token> Scheduler::room_for_drafts(SequenceId id, int most) {
 }
 
 std::span<model::Row> Scheduler::plan() {
+  place_waiting();
   row_count_ = 0;
   logit_row_count_ = 0;
   // Each decoding sequence is sure of one row.

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
 #include <span>
+#include <utility>
 
 #include "base/arena.hpp"
 #include "base/units.hpp"
@@ -52,9 +52,11 @@ class Scheduler {
   Scheduler(const model::Capacity& capacity, const model::Tuning& tuning, Arena& arena);
 
   bool has_room() const { return count_ < std::ssize(sequences_); }
-  /// The sequence waits for its pages. They are then reserved for all its windows, so it neither
-  /// fails nor waits halfway.
-  SequenceId add(const Prompt& prompt);
+  /// A request's id, and the sequence's number in it.
+  using Arrival = std::pair<RequestId, int>;
+  /// The sequence waits for its pages. They are then reserved for all its windows, and only a
+  /// sequence of higher priority can take them away.
+  SequenceId add(const Prompt& prompt, Arrival arrival);
   /// At any time. Its rows in the running batch still finish, and their pages can be reused.
   void remove(SequenceId id);
   /// By priority, and then by arrival.
@@ -65,15 +67,13 @@ class Scheduler {
   void append(SequenceId id, Token token);
   /// Has the last row computed again.
   void repeat_last_row(SequenceId id);
-  /// Goes back to a prompt that needs no more pages than the first one did.
+  /// Gives up its pages, and gets no rows until it is restarted.
+  void suspend(SequenceId id);
+  /// Starts again from a prompt, and waits for pages again.
   void restart(SequenceId id, const Prompt& prompt);
-  /// Scores a continuation of the first `length` tokens, in place of whatever followed them. It
-  /// needs a growth of one token less than it has, and never reaches the prefix cache.
+  /// Scores a continuation of the first `length` tokens, in place of whatever followed them. The
+  /// sequence's growth must cover all of it but its last token. It never reaches the prefix cache.
   void try_continuation(SequenceId id, int length, std::span<const Token> continuation);
-
-  /// Gives pages to waiting sequences, in order. If one must go on waiting while a sequence of
-  /// lower priority holds pages, this returns that one, to be paused.
-  std::optional<SequenceId> place_waiting();
 
   /// Rows that the next batch has free for drafts. None while a prompt is being read.
   int spare_rows() const;
@@ -83,6 +83,7 @@ class Scheduler {
   void propose(SequenceId id, int drafts) { sequences_[id].drafts = drafts; }
 
   /// The next batch, empty if there is nothing to do. It holds until the next `plan`.
+  /// First, waiting sequences get their pages, from those of lower priority if need be.
   std::span<model::Row> plan();
   /// Whether the running batch is of no use to `next`, and only for sequences that were removed or
   /// have a lower priority.
@@ -103,7 +104,7 @@ class Scheduler {
   int unheld_pages() const { return pool_.unheld(); }
 
  private:
-  enum class State { free, waiting, running, leaving };
+  enum class State { free, waiting, running, suspended, leaving };
 
   struct Sequence {
     State state = State::free;
@@ -137,7 +138,9 @@ class Scheduler {
 
   void start(Sequence& sequence, const Prompt& prompt) const;
   bool start_is_being_computed(const Sequence& sequence) const;
+  void place_waiting();
   bool place(Sequence& sequence);
+  bool evict_below(int priority);
   void cache_pages(Sequence& sequence, int tokens);
   void release_pages(Sequence& sequence);
   void count_reservation(const Sequence& sequence, int change);
@@ -153,6 +156,7 @@ class Scheduler {
   int reserved_ = 0;
   std::span<int> firm_holders_;  ///< By page.
   std::span<Sequence> sequences_;
+  std::span<Arrival> arrivals_;  ///< By sequence.
   std::span<SequenceId> order_;
   int count_ = 0;
 

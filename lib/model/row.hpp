@@ -17,8 +17,7 @@ inline constexpr int page_positions = 16;
 /// The logit of a token that must not come.
 inline constexpr float never = -std::numeric_limits<float>::infinity();
 
-/// Changes to a row's logits, with transformers' meanings, in the order in which they apply. None
-/// makes a lower logit of a token higher than a higher one, so they can be applied to bounds too.
+/// Changes to a row's logits, with transformers' meanings, in the order in which they apply.
 struct Controls {
   std::span<const TokenBias> bias = {};
   std::span<const Token> seen = {};  ///< The row's text so far, for the next two.

@@ -76,6 +76,7 @@ void check_combinations(const Request& request) {
       fail(ErrorCode::invalid_input, "`{}` cannot be combined with `{}`; leave one out", one,
            other);
   };
+  refuse(request.end_at_word && request.min_tokens > 0, "end_at_word", "min_tokens");
   if (request.constraint) {
     refuse(request.heal, "constraint", "heal");
     refuse(request.distinct, "constraint", "distinct");

@@ -124,6 +124,8 @@ bool Sample::take(std::optional<Token> token, Event& event, std::span<char> buff
   } else if (!token || ends_before(addition.fresh)) {
     finish_ = Finish::stop;
     addition = {};
+    // Only its last byte shows that a character, such as a curly quote, is no part of the word.
+    if (token && generation_->request.end_at_word) filter_.drop_half_character();
   } else {
     if (matcher_ && !matcher_->accept(*token)) return false;
     append(addition);

@@ -28,6 +28,8 @@ class StopFilter {
   /// Takes a token's bytes. With `last`, holds nothing back.
   Output push(std::string_view bytes, std::span<const std::string> stops, bool last,
               std::span<char> buffer) noexcept;
+  /// Forgets the start of a character that will not be finished.
+  void drop_half_character() { decoder_ = {}; }
   bool holds_text() const { return held_size_ > 0; }
 
  private:

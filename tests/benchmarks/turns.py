@@ -37,6 +37,7 @@ class Turns:
         flags = [
             *("--json", "--rounds", 1, "--work", work.kind, "--batch-size", work.batch_size),
             *("--model", self.folder, "--precision", entry.mode, "--device", "cpu", *lengths),
+            "--no-draft",  # The peers give one token a pass too.
         ]
         report = json.loads(run_program("bench", *flags, "--threads", self.results.threads))
         figure = "late_generation" if work.kind == "late" else work.kind

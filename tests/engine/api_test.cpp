@@ -78,6 +78,16 @@ TEST_CASE("leaving a stream cancels its request, and frees the engine", "[device
   CHECK(generate(engine, {.max_tokens = 3, .ignore_eos = true}).tokens.size() == 3);
 }
 
+TEST_CASE("an engine is busy until its stream's last event, though one pass gave several") {
+  const ModelFolder folder;
+  Engine engine = open(folder.path(), {.batch_size = 3});
+  int events = 0;
+  for (const Event& event : engine.stream({.max_tokens = 1, .samples = 3})) {
+    CHECK(event.finish);
+    CHECK(engine.idle() == (++events == 3));
+  }
+}
+
 TEST_CASE("a stream that is kept but not read can be stepped to its end") {
   const ModelFolder folder;
   Engine engine = open(folder.path());

@@ -161,6 +161,21 @@ TEST_CASE("what cannot fit is refused before any weight is read, and each remedy
   CHECK_THAT(plan(folder.path(), {.memory = 1})->refusal, ContainsSubstring("a smaller model"));
 }
 
+TEST_CASE("step allocates nothing when an urgent request takes a lower one's pages") {
+  const ModelFolder folder;
+  Options options{.memory = plan(folder.path())->minimum_bytes, .batch_size = 3};
+  for (int tries = 0; tries < 99 && plan(folder.path(), options)->batch_size < 3; ++tries)
+    options.memory += 1024;
+  Engine engine = open(folder.path(), options);
+  REQUIRE(engine.submit({.max_tokens = 20, .ignore_eos = true}));
+  REQUIRE(engine.submit(
+      {.max_tokens = 25, .samples = 2, .tokens = random_tokens(20, 1), .priority = 1}));
+  const HeapWatch watch;
+  while (!engine.idle()) engine.step();
+  const std::int64_t allocations = HeapWatch::allocations();
+  CHECK(allocations == 0);
+}
+
 TEST_CASE("step allocates nothing, whatever the requests") {
   const ModelFolder folder;
   Engine engine = open(folder.path(), {.batch_size = 3, .threads = 2});

@@ -44,7 +44,8 @@ class Bench {
     const SequenceId id = scheduler.add({.tokens = in_view(prompt, {capacity_.context, keep}),
                                          .growth = tokens - 1,
                                          .keep = keep,
-                                         .priority = priority});
+                                         .priority = priority},
+                                        {added_, 0});
     writers[id] = {std::move(prompt), tokens, keep, added_++};
     return id;
   }
@@ -56,7 +57,6 @@ class Bench {
 
   /// Returns the number of rows.
   int run_batch(const std::function<void()>& meanwhile = [] {}) {
-    to_pause = scheduler.place_waiting();
     if (drafts) propose_drafts();
     const std::span<const Row> rows = scheduler.plan();
     REQUIRE(std::ranges::count(rows, Want::logits, &Row::want) <= capacity_.logit_rows);
@@ -117,7 +117,6 @@ class Bench {
   std::map<SequenceId, Writer> writers;
   std::vector<int> finished;
   bool drafts = false;
-  std::optional<SequenceId> to_pause;
 
  private:
   model::Capacity capacity_;
@@ -155,7 +154,7 @@ TEST_CASE("under random arrivals and removals each row sees its own text, and no
       // Few openings, so that many texts start alike.
       auto prompt = random_tokens(1 + below(150), below(3));
       prompt[below(int(prompt.size()))] = below(2);
-      bench.add(prompt, 1 + below(80), below(context));
+      bench.add(prompt, 1 + below(80), below(context), seed % 3 == 0 ? below(3) : 0);
     }
     remove_one();
     const bool has_work = !bench.writers.empty();
@@ -224,18 +223,16 @@ TEST_CASE(
   CHECK(bench.run_batch() == 1 + 12);
 }
 
-TEST_CASE("a sequence that lacks pages names the last one of lower priority to be paused") {
-  Bench bench({.context = 64, .sequences = 3, .rows = 64, .logit_rows = 3, .pages = 4});
+TEST_CASE(
+    "an urgent sequence takes the pages of the last one of lower priority, which keeps its turn") {
+  Bench bench({.context = 64, .sequences = 4, .rows = 64, .logit_rows = 4, .pages = 4});
   bench.add({1}, 30);
-  const SequenceId last = bench.add({2}, 30);
+  bench.add({2}, 30);
+  bench.add({3}, 30);
   bench.run_batch();
-  const SequenceId equal = bench.add({3}, 30);
-  bench.run_batch();
-  CHECK_FALSE(bench.to_pause);
-  bench.remove(equal);
-  bench.add({3}, 30, 0, 1);
-  bench.run_batch();
-  CHECK(bench.to_pause == last);
+  bench.add({4}, 10, 0, 1);
+  bench.run_all();
+  CHECK(bench.finished == std::vector{3, 0, 1, 2});
 }
 
 TEST_CASE("a text that has started never waits for pages, though it shares them and moves") {

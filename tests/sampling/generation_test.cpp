@@ -195,6 +195,7 @@ TEST_CASE("a text can end where its first word does", "[device]") {
   Puppet puppet;
   CHECK(puppet.say(" d|on|'|t| g|o", {.end_at_word = true}).text == " don't");
   CHECK(puppet.say(",|\n|c|af|\xC3|\xA9|.", {.end_at_word = true}).text == ",\ncafé");
+  CHECK(puppet.say(" c|at|\xE2|\x80|\x9D", {.end_at_word = true}).text == " cat");
   CHECK(puppet.say(" t| a|b| c", {.prompt = "A t", .heal = true, .end_at_word = true}).text ==
         " ab");
 }

@@ -74,7 +74,7 @@ Request random_request(const Puppet& puppet, unsigned seed) {
   if (one_in(3)) request.no_repeat_ngram = 3;
   if (one_in(3)) request.min_tokens = 4;
   request.end_at_sentence = one_in(4);
-  request.end_at_word = one_in(8);
+  request.end_at_word = one_in(8) && request.min_tokens == 0;
   return request;
 }
 
@@ -103,8 +103,16 @@ TEST_CASE("a sample can be replayed alone, and resumed after any token, with the
 TEST_CASE("batches, drafts, priorities and pauses change no event", "[device]") {
   const Precision precision = on_gpu() ? Precision::f32 : Precision::int8;
   Puppet plain({.threads = 1, .precision = precision, .draft = false});
-  const unsigned round = GENERATE(range(0U, on_gpu() ? 1U : 4U));
-  Puppet busy({.batch_size = 1 + int(round + 1) % 4, .threads = 1, .precision = precision});
+  const unsigned round = GENERATE(range(0U, on_gpu() ? 1U : 7U));
+  Options options{.batch_size = 1 + int(round + 1) % 4, .threads = 1, .precision = precision};
+  if (round >= 4) {
+    // The least budget for the batch, so that its sequences must take turns with the pages.
+    options.memory = plan(plain.folder.path(), options)->minimum_bytes;
+    for (int tries = 0;
+         tries < 99 && plan(plain.folder.path(), options)->batch_size < options.batch_size; ++tries)
+      options.memory += 2048;
+  }
+  Puppet busy(options);
   std::mt19937 random(round);
 
   std::map<std::pair<RequestId, int>, std::vector<Seen>> seen;

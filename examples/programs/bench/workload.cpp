@@ -40,7 +40,8 @@ std::vector<gpt2::Token> Workload::random_tokens(int count) {
 }
 
 void Workload::submit(int prompt_tokens, int tokens) {
-  gpt2::Request request{.max_tokens = tokens, .temperature = 0, .ignore_eos = true};
+  // Sampled, since greedy text loops, and drafts would make that look faster than real use.
+  gpt2::Request request{.max_tokens = tokens, .seed = random_(), .ignore_eos = true};
   request.tokens = random_tokens(prompt_tokens);
   take(engine_.submit(std::move(request)));
 }
