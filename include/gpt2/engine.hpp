@@ -54,8 +54,8 @@ class Engine {
   Result<RequestId> submit_score(ScoreRequest request) noexcept;
 
   /// Works for at most `time`, even if that ends in the middle of a token. Returns sooner when
-  /// nothing is left to do or its event buffer is full. Only a constraint may allocate. Inside a
-  /// callback it does nothing.
+  /// nothing is left to do or its event buffer is full. Only a constraint may allocate. Inside
+  /// `on_logits` it does nothing.
   std::span<const Event> step(std::chrono::nanoseconds time) noexcept;
   /// Works until there is an event, or nothing left to do.
   std::span<const Event> step() noexcept;

@@ -81,6 +81,8 @@ void Runtime::start_sample(SequenceId id) {
       begin_rehearsal(task);
   }
 
+  if (task.rehearsal.state == Rehearsal::State::waiting) scheduler_.suspend(id);
+
   if (!request.choices.empty() && samples.choices != Samples::Choices::scored) {
     samples.choices = Samples::Choices::being_scored;
     task.choice_on_trial = -1;

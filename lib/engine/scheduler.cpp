@@ -228,7 +228,7 @@ void Scheduler::plan_prefill() {
 
 void Scheduler::add_rows(SequenceId id, int row_limit) {
   Sequence& sequence = sequences_[id];
-  const int end = sequence.length + sequence.drafts;
+  const int end = sequence.length + std::exchange(sequence.drafts, 0);
   for (int position = sequence.computed; position < end && row_count_ < row_limit; ++position) {
     const int wanted = position - sequence.first_wanted;
     Want want = sequence.targets.empty() ? sequence.want : Want::score;
@@ -240,7 +240,7 @@ void Scheduler::add_rows(SequenceId id, int row_limit) {
                            .pages = sequence.pages.data(),
                            .want = want,
                            .target = want == Want::score ? sequence.targets[wanted] : 0};
-    sequence.planned += int(position < sequence.length);
+    ++(position < sequence.length ? sequence.planned : sequence.drafts);
   }
 }
 

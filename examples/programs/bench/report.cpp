@@ -47,13 +47,13 @@ Shares shares_of(Work work, const Measurements& measured) {
   Shares shares{.multiply = rate * operations / multiply_limit};
   if (work == Work::prompt || work == Work::scoring) return shares;
 
-  const int requests = work == Work::late ? 1 : measured.plan.batch_size;
   const int start = work == Work::late ? measured.late_position : 1;
   const double position_bytes =
       2 * width * model.layers * (measured.plan.precision == gpt2::Precision::f32 ? 4 : 2);
-  const double token_bytes = (static_cast<double>(measured.plan.weights_bytes) / requests) +
-                             (position_bytes * (start + (measured.tokens / 2.0)));
-  shares.read = rate * token_bytes / limits.read_bytes_per_second;
+  const Timing& timing = measured.timings.at(work);
+  const double bytes = (static_cast<double>(measured.plan.weights_bytes) * timing.passes) +
+                       (position_bytes * (start + (measured.tokens / 2.0)) * timing.tokens);
+  shares.read = bytes / timing.seconds / limits.read_bytes_per_second;
   return shares;
 }
 

@@ -50,7 +50,8 @@ Timing Workload::finish() {
   const std::span<const gpt2::StageTime> profile = engine_.profile();
   Timing timing{.stages = {profile.begin(), profile.end()}};
   const Stopwatch stopwatch;
-  while (!engine_.idle()) {
+  // While texts are generated, each step is one pass. With drafts it may give several tokens.
+  for (; !engine_.idle(); ++timing.passes) {
     for (const gpt2::Event& event : step()) timing.tokens += event.token ? 1 : 0;
   }
   timing.seconds = stopwatch.seconds();

@@ -9,6 +9,7 @@ namespace cli {
 
 struct Timing {
   int tokens = 0;
+  int passes = 0;
   double seconds = 0;
   std::vector<gpt2::StageTime> stages = {};  ///< The part of that time that the model took.
 
