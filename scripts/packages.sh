@@ -24,6 +24,9 @@ tests     <simde/x86/avx512/dpbusd.h>                      libsimde-dev         
 tests     boost_context                                    libboost-context-dev  -
 tests     python3                                          python3               python
 tests     gnu_parallel                                     parallel              parallel
+python    python_headers                                   python3-dev           python
+installs  git                                              git                   -
+installs  ccache                                           ccache                ccache
 game      <SDL2/SDL_test_font.h>                           libsdl2-dev           sdl2
 game      python3                                          python3               python
 package   git                                              git                   -
@@ -75,6 +78,7 @@ is_present() {
     certificates) ! has apt-get || [[ -f /etc/ssl/certs/ca-certificates.crt ]] ;;
     gnu_parallel) [[ $(parallel --version 2>/dev/null) == GNU* ]] ;;
     libfuzzer) compgen -G "$(clang++ -print-resource-dir 2>/dev/null)/lib/*/libclang_rt.fuzzer*" >/dev/null ;;
+    python_headers) [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null)/Python.h ]] ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     *) has "$1" ;;
   esac </dev/null

@@ -117,7 +117,6 @@ check_samples() {
   ln -s "$model" модель
   mcs -warnaserror "$root/examples/csharp/Talk.cs" -out:Talk.exe
   check_sample env "LD_LIBRARY_PATH=$libdir" mono Talk.exe
-  check_sample python3 "$root/examples/python/talk.py" "$libdir/libgpt2.so"
 }
 
 check_game() {

@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Installs the Python package in each way, into a fresh virtual environment outside the checkout,
+# and runs the README's Python lines there. `./run python-installs` calls this.
+# usage: python.sh BUILD GPT2_124M [wheel|checkout|git...]
+# The wheel is left in BUILD/wheels.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+build=$(cd "$1" && pwd)
+model=$(cd "$2" && pwd)
+shift 2
+if [[ $(uname) != Linux ]]; then
+  echo "SKIPPED: python-installs: its checks are written for Linux"
+  exit 0
+fi
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+die() { echo "python-installs: error: $*" >&2; exit 1; }
+quietly() { "$@" >"$work/log" 2>&1 || { tail -n 60 "$work/log" >&2; die "$* failed"; }; }
+
+# The library is compiled once. With the build folder inside the sources, every path is the same
+# relative to it wherever pip puts them, and so ccache serves the other builds.
+export CCACHE_DIR=$build/ccache-python CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache SKBUILD_BUILD_DIR=build/wheel TMPDIR=$work
+
+# The working tree as it is, committed or not.
+git=(git --git-dir="$work/libgpt2.git" --work-tree="$root")
+git init --quiet --bare --initial-branch=main libgpt2.git
+"${git[@]}" add --all
+"${git[@]}" -c user.name=test -c user.email=test@localhost commit --quiet --no-gpg-sign -m test
+git clone --quiet libgpt2.git sources
+
+mkdir -p models/openai-community
+ln -s "$model" models/openai-community/gpt2
+awk '/^```/ { inside = $0 == "```python"; next } inside' "$root/README.md" >readme.py
+[[ -s readme.py ]] || die "the README has no Python lines"
+
+install_wheel() {
+  local wheel
+  rm -rf "$build/wheels"
+  quietly wheel/bin/pip wheel --no-deps --wheel-dir "$build/wheels" ./sources
+  wheel=$(echo "$build"/wheels/libgpt2-*.whl)
+  echo "${wheel##*/}: $(wc -c <"$wheel") bytes"
+  [[ $(wc -c <"$wheel") -le 5000000 ]] || die "the wheel is larger than 5 MB"
+  quietly wheel/bin/pip install --no-compile "$wheel"
+}
+install_checkout() { quietly checkout/bin/pip install --no-compile ./sources; }
+install_git() { quietly git/bin/pip install --no-compile "git+file://$work/libgpt2.git"; }
+
+[[ $# -gt 0 ]] || set -- wheel checkout git
+for kind in "$@"; do
+  python3 -m venv "$kind"
+  "install_$kind"
+  if ldd "$kind"/lib/*/site-packages/libgpt2/_core*.so |
+    grep -Ev "vdso|ld-linux|lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+)\.|/libgpt2/libs/"; then
+    die "the module needs those libraries, which a user's machine may lack"
+  fi
+  export HF_HUB_OFFLINE=1
+  quietly "$kind/bin/python" -W error readme.py
+  # picoGPT's README has this greedy continuation.
+  quietly "$kind/bin/python" -c 'import libgpt2
+prompt = "Alan Turing theorized that computers would one day become"
+text = libgpt2.Engine().generate(prompt, temperature=0, max_tokens=8).text
+assert text == " the most powerful machines on the planet.", text'
+  echo "python-installs: $kind passed (at $SECONDS s)"
+done
