@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "cpu/packer.hpp"
-#include "formats/weights/converted_format.hpp"
 
 namespace gpt2::cpu {
 namespace {
@@ -16,9 +15,6 @@ using kernels::block_panels;
 using kernels::exact_inputs;
 using kernels::group_inputs;
 using kernels::lanes;
-
-static_assert(group_inputs == formats::converted::group_inputs &&
-              exact_inputs == formats::converted::exact_inputs);
 
 using Half = std::uint16_t;
 /// Four weights, which lie together on both sides.

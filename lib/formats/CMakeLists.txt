@@ -16,7 +16,6 @@ target_sources(gpt2 PRIVATE
   files/cursor.cpp
   files/files.cpp
   files/host_files.cpp
-  files/impostor.cpp
   weights/choose.cpp
   weights/converted_file.cpp
   weights/format.cpp

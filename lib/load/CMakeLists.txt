@@ -1,5 +1,4 @@
 target_sources(gpt2 PRIVATE
-  adapter_base.cpp
   convert/convert.cpp
   convert/parts.cpp
   convert/writer.cpp

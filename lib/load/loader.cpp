@@ -10,7 +10,6 @@
 #include "doctor/survey.hpp"
 #include "formats/checkpoint.hpp"
 #include "formats/files/files.hpp"
-#include "formats/files/host_files.hpp"
 
 namespace gpt2::load {
 namespace {

@@ -3,7 +3,6 @@
 #include "base/failure.hpp"
 #include "formats/checkpoint.hpp"
 #include "formats/files/files.hpp"
-#include "formats/files/host_files.hpp"
 #include "text/language.hpp"
 
 namespace gpt2 {

@@ -28,7 +28,7 @@ bool stands_alone(std::string_view before, std::string_view after) {
 }  // namespace
 
 std::uint64_t AddedTokens::memory_bytes(const Capacity& capacity) {
-  return capacity.text_bytes + capacity.mentions * sizeof(Entry);
+  return capacity.text_bytes + capacity.mentions * sizeof(StoredMention);
 }
 
 AddedTokens::AddedTokens(const Capacity& capacity) : capacity_(capacity) {
@@ -43,10 +43,10 @@ void AddedTokens::mention(std::string_view text, const Mention& mention, std::st
          "{} holds more added tokens than the limit of {} for files of this size", file,
          capacity_.mentions);
   }
-  store(text, entries_.emplace_back(Entry{mention}), file);
+  store(text, entries_.emplace_back(StoredMention{mention}), file);
 }
 
-void AddedTokens::store(std::string_view text, Entry& entry, std::string_view file) {
+void AddedTokens::store(std::string_view text, StoredMention& entry, std::string_view file) {
   if (text.size() > max_token_bytes) {
     fail(ErrorCode::bad_model, "{} holds an added token longer than the limit of {} bytes", file,
          max_token_bytes);
@@ -63,9 +63,11 @@ void AddedTokens::store(std::string_view text, Entry& entry, std::string_view fi
 
 void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder,
                          const Finder& find_known) {
-  std::sort(entries_.begin(), entries_.end(), [this](const Entry& a, const Entry& b) {
-    return std::tuple(text_of(a), a.origin, a.offset) < std::tuple(text_of(b), b.origin, b.offset);
-  });
+  std::sort(entries_.begin(), entries_.end(),
+            [this](const StoredMention& a, const StoredMention& b) {
+              return std::tuple(text_of(a), a.origin, a.offset) <
+                     std::tuple(text_of(b), b.origin, b.offset);
+            });
 
   auto kept = entries_.begin();
   for (auto next = entries_.begin(); next != entries_.end();) {
@@ -75,7 +77,7 @@ void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder,
     for (; next != entries_.end() && text_of(*next) == text; ++next) {
       if (turn < 0 || (next->id >= 0 && next->id < turn)) turn = next->id;
     }
-    Entry entry = next[-1];
+    StoredMention entry = next[-1];
     entry.special = entry.special || has_role;
     entry.normalized = entry.normalized.value_or(!entry.special);
 
@@ -93,8 +95,8 @@ void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder,
 
   // As in transformers, tokens that have a role and no id take the next free ones.
   std::ranges::sort(entries_, {},
-                    [](const Entry& entry) { return std::pair(entry.id, entry.offset); });
-  for (Entry& entry : entries_) {
+                    [](const StoredMention& entry) { return std::pair(entry.id, entry.offset); });
+  for (StoredMention& entry : entries_) {
     if (entry.origin != Origin::role) continue;
     entry.id = vocabulary.size();
     vocabulary.add_text(text_of(entry), entry.id, folder);
@@ -103,17 +105,18 @@ void AddedTokens::settle(Vocabulary& vocabulary, std::string_view folder,
 }
 
 void AddedTokens::settle_as_mentioned() {
-  std::ranges::sort(entries_, {},
-                    [this](const Entry& entry) { return std::pair(text_of(entry), entry.id); });
+  std::ranges::sort(entries_, {}, [this](const StoredMention& entry) {
+    return std::pair(text_of(entry), entry.id);
+  });
   first_bytes_ = {};
-  for (const Entry& entry : entries_) {
+  for (const StoredMention& entry : entries_) {
     first_bytes_[entry.normalized == true].set(static_cast<unsigned char>(text_of(entry).front()));
   }
 }
 
 void AddedTokens::normalize(std::span<const Normalization> steps) {
   if (steps.empty()) return;
-  for (Entry& entry : entries_) {
+  for (StoredMention& entry : entries_) {
     if (entry.normalized != true) continue;
     const Result<std::string> normal =
         guarded([&] { return text::normalize(steps, text_of(entry)); });
@@ -127,18 +130,19 @@ void AddedTokens::normalize(std::span<const Normalization> steps) {
 }
 
 void AddedTokens::list(const std::function<void(std::string_view, const Mention&)>& visit) const {
-  for (const Entry& entry : entries_) visit(text_of(entry), entry);
+  for (const StoredMention& entry : entries_) visit(text_of(entry), entry);
 }
 
 std::optional<Token> AddedTokens::find(std::string_view text) const noexcept {
-  const auto found = std::partition_point(
-      entries_.begin(), entries_.end(), [&](const Entry& entry) { return text_of(entry) < text; });
+  const auto found =
+      std::partition_point(entries_.begin(), entries_.end(),
+                           [&](const StoredMention& entry) { return text_of(entry) < text; });
   if (found == entries_.end() || text_of(*found) != text) return std::nullopt;
   return static_cast<Token>(found->id);
 }
 
 bool AddedTokens::is_special(Token token) const noexcept {
-  const auto found = std::ranges::find(entries_, token, &Entry::id);
+  const auto found = std::ranges::find(entries_, token, &StoredMention::id);
   return found != entries_.end() && found->special;
 }
 
@@ -147,9 +151,9 @@ void AddedTokens::encode(std::string_view text, bool normalized, bool special,
   const std::bitset<256>& first_bytes = first_bytes_[normalized];
   std::size_t done = 0;
   for (std::size_t position = first_bytes.any() ? 0 : text.size(); position < text.size();) {
-    const Entry* match = first_bytes[static_cast<unsigned char>(text[position])]
-                             ? longest_match(text.substr(position), normalized)
-                             : nullptr;
+    const StoredMention* match = first_bytes[static_cast<unsigned char>(text[position])]
+                                     ? longest_match(text.substr(position), normalized)
+                                     : nullptr;
     const std::size_t start = position;
     // Like transformers, look for no other token inside a match that is then turned down.
     position += match != nullptr ? match->size : 1;
@@ -167,19 +171,21 @@ void AddedTokens::encode(std::string_view text, bool normalized, bool special,
   if (done < text.size()) encode_rest(text.substr(done));
 }
 
-const AddedTokens::Entry* AddedTokens::longest_match(std::string_view text,
-                                                     bool normalized) const noexcept {
-  const Entry* longest = nullptr;
+const AddedTokens::StoredMention* AddedTokens::longest_match(std::string_view text,
+                                                             bool normalized) const noexcept {
+  const StoredMention* longest = nullptr;
   // The entries from `first` to `last` begin with the `depth` bytes read so far, and are longer.
   auto first = entries_.begin();
   auto last = entries_.end();
   for (std::size_t depth = 0; depth < text.size() && first != last; ++depth) {
     const auto byte = static_cast<unsigned char>(text[depth]);
-    const auto byte_of = [&](const Entry& entry) {
+    const auto byte_of = [&](const StoredMention& entry) {
       return static_cast<unsigned char>(text_of(entry)[depth]);
     };
-    first = std::partition_point(first, last, [&](const Entry& e) { return byte_of(e) < byte; });
-    last = std::partition_point(first, last, [&](const Entry& e) { return byte_of(e) == byte; });
+    first = std::partition_point(first, last,
+                                 [&](const StoredMention& e) { return byte_of(e) < byte; });
+    last = std::partition_point(first, last,
+                                [&](const StoredMention& e) { return byte_of(e) == byte; });
     for (; first != last && first->size == depth + 1; ++first) {
       if (first->normalized == normalized) longest = &*first;
     }
@@ -187,7 +193,7 @@ const AddedTokens::Entry* AddedTokens::longest_match(std::string_view text,
   return longest;
 }
 
-std::string_view AddedTokens::text_of(const Entry& entry) const noexcept {
+std::string_view AddedTokens::text_of(const StoredMention& entry) const noexcept {
   return {text_.data() + entry.offset, entry.size};
 }
 

@@ -73,18 +73,18 @@ class AddedTokens {
               const PlainEncoder& encode_rest) const;
 
  private:
-  struct Entry : Mention {
+  struct StoredMention : Mention {
     std::uint32_t offset = 0;
     std::uint32_t size = 0;
   };
 
-  std::string_view text_of(const Entry& entry) const noexcept;
-  const Entry* longest_match(std::string_view text, bool normalized) const noexcept;
-  void store(std::string_view text, Entry& entry, std::string_view file);
+  std::string_view text_of(const StoredMention& entry) const noexcept;
+  const StoredMention* longest_match(std::string_view text, bool normalized) const noexcept;
+  void store(std::string_view text, StoredMention& entry, std::string_view file);
 
   Capacity capacity_;
   std::vector<char> text_;
-  std::vector<Entry> entries_;                   // Sorted by text, once settled.
+  std::vector<StoredMention> entries_;           // Sorted by text, once settled.
   std::array<std::bitset<256>, 2> first_bytes_;  // For each value of `normalized`.
 };
 

@@ -90,7 +90,7 @@ class Vocabulary::Spelling {
 };
 
 std::uint64_t Vocabulary::memory_bytes(const Capacity& capacity) {
-  return capacity.text_bytes + capacity.ids * sizeof(Entry) +
+  return capacity.text_bytes + capacity.ids * sizeof(StoredToken) +
          spelling_slots(capacity.spellings) * sizeof(Token);
 }
 
@@ -189,7 +189,7 @@ std::optional<Token> Vocabulary::find(std::string_view spelling) const noexcept 
 
 std::string_view Vocabulary::bytes(Token token) const noexcept {
   if (token < 0 || token >= size()) return {};
-  const Entry& entry = entries_[static_cast<std::size_t>(token)];
+  const StoredToken& entry = entries_[static_cast<std::size_t>(token)];
   return {text_.data() + entry.offset, entry.size};
 }
 

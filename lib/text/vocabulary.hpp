@@ -58,7 +58,7 @@ class Vocabulary {
   int size() const noexcept { return static_cast<int>(entries_.size()); }
 
  private:
-  struct Entry {
+  struct StoredToken {
     std::uint32_t offset = 0;
     std::uint16_t size = 0;
     Form form = Form::plain;
@@ -74,7 +74,7 @@ class Vocabulary {
   std::string continuation_;
   Capacity capacity_;
   std::vector<char> text_;
-  std::vector<Entry> entries_;
+  std::vector<StoredToken> entries_;
   std::vector<Token> slots_;  // Open addressing, by key.
   std::size_t spellings_ = 0;
 };

@@ -4,8 +4,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
-#include "formats/vocabulary/named_file.hpp"
-#include "formats/vocabulary/start_and_end.hpp"
+#include "formats/vocabulary/tokenizer_files.hpp"
 #include "fuzz/harness.hpp"
 
 void gpt2::fuzz::run(std::string_view input) {

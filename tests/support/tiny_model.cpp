@@ -49,7 +49,7 @@ class Noise {
 };
 
 /// A tensor whose values, while it has `noise`, are yet to be drawn.
-struct Entry {
+struct PlannedTensor {
   TinyTensor tensor;
   std::optional<Noise> noise = {};
 
@@ -63,8 +63,8 @@ struct Entry {
 
 /// Scaled so that attention scores and logits vary by about 2 at any size: near-uniform ones would
 /// hide most mistakes.
-std::vector<Entry> random_tensors(const TinyModel& model) {
-  std::vector<Entry> entries;
+std::vector<PlannedTensor> random_tensors(const TinyModel& model) {
+  std::vector<PlannedTensor> entries;
   const auto add = [&](const std::string& name, std::vector<int> shape, float mean, float spread) {
     const std::string prefix = name.starts_with("lm_head") ? "" : model.prefix;
     entries.push_back({{prefix + name, std::move(shape), {}, model.stored_as},
@@ -99,16 +99,16 @@ std::vector<Entry> random_tensors(const TinyModel& model) {
   return entries;
 }
 
-std::vector<Entry> all_tensors(const TinyModel& model) {
-  std::vector<Entry> entries = random_tensors(model);
+std::vector<PlannedTensor> all_tensors(const TinyModel& model) {
+  std::vector<PlannedTensor> entries = random_tensors(model);
   if (model.edit) {
-    for (Entry& entry : entries) {
+    for (PlannedTensor& entry : entries) {
       entry.tensor.values.resize(entry.count());
       entry.noise->fill(entry.tensor.values);
       entry.noise.reset();
       model.edit(entry.tensor);
     }
-    std::erase_if(entries, [](const Entry& entry) { return entry.tensor.name.empty(); });
+    std::erase_if(entries, [](const PlannedTensor& entry) { return entry.tensor.name.empty(); });
   }
   for (const TinyTensor& tensor : model.extra_tensors) entries.push_back({tensor});
   return entries;
@@ -149,11 +149,11 @@ const char* dtype_name(StoredAs type) {
   return type == StoredAs::f16 ? "F16" : "BF16";
 }
 
-std::string safetensors_header(const std::vector<Entry>& entries) {
+std::string safetensors_header(const std::vector<PlannedTensor>& entries) {
   std::ostringstream header;
   header << R"({"__metadata__":{"format":"pt"})";
   std::uint64_t offset = 0;
-  for (const Entry& entry : entries) {
+  for (const PlannedTensor& entry : entries) {
     const TinyTensor& tensor = entry.tensor;
     const std::uint64_t end = offset + entry.count() * (tensor.stored_as == StoredAs::f32 ? 4 : 2);
     header << ",\"" << tensor.name << R"(":{"dtype":")" << dtype_name(tensor.stored_as)
@@ -169,14 +169,14 @@ std::string safetensors_header(const std::vector<Entry>& entries) {
   return header.str();
 }
 
-void write_safetensors(std::ostream& file, std::vector<Entry> entries) {
+void write_safetensors(std::ostream& file, std::vector<PlannedTensor> entries) {
   const std::string header = safetensors_header(entries);
   const std::uint64_t header_bytes = header.size();
   write_raw(file, &header_bytes, 1);
   file << header;
 
   std::vector<float> buffer(1 << 16);
-  for (Entry& entry : entries) {
+  for (PlannedTensor& entry : entries) {
     write_values(file, entry.tensor.values, entry.tensor.stored_as);
     for (std::size_t left = entry.noise ? entry.count() : 0; left > 0;) {
       const std::span chunk(buffer.data(), std::min(left, buffer.size()));

@@ -2,7 +2,7 @@
 
 #include <windows.h>
 
-#include "formats/files/disk.hpp"
+#include <filesystem>
 
 namespace gpt2 {
 namespace {
@@ -16,7 +16,9 @@ std::string reason_for(DWORD error) {
 }  // namespace
 
 std::optional<SharedLibrary> SharedLibrary::open(const std::string& name, std::string* why) {
-  const std::filesystem::path path = path_of(name).make_preferred();
+  // Names are UTF-8. A path would read a plain string in the host's code page.
+  std::filesystem::path path(std::u8string(name.begin(), name.end()));
+  path.make_preferred();
   // Otherwise a damaged DLL puts a dialog box in front of the host.
   DWORD host_mode = 0;
   SetThreadErrorMode(SEM_FAILCRITICALERRORS, &host_mode);
@@ -39,7 +41,8 @@ std::string SharedLibrary::path() const {
   constexpr DWORD longest_path = 32768;
   std::wstring name(longest_path, L'\0');
   name.resize(GetModuleFileNameW(static_cast<HMODULE>(handle_), name.data(), longest_path));
-  return text_of(name);
+  const std::u8string text = std::filesystem::path(name).u8string();
+  return {text.begin(), text.end()};
 }
 
 }  // namespace gpt2

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
-#include "formats/files/impostor.hpp"
+#include "formats/files/files.hpp"
 
 namespace gpt2::json {
 namespace {

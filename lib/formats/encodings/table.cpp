@@ -5,7 +5,7 @@
 
 #include "base/failure.hpp"
 #include "formats/files/crc32c.hpp"
-#include "formats/files/impostor.hpp"
+#include "formats/files/files.hpp"
 
 namespace gpt2::formats::table {
 namespace {

@@ -1,10 +1,10 @@
-#include "formats/files/host_files.hpp"
-
+// A model's files as the host gives them: bytes in memory, or a callback that reads them.
 #include <algorithm>
 #include <cfenv>
 #include <mutex>
 
 #include "base/failure.hpp"
+#include "formats/files/files.hpp"
 
 namespace gpt2 {
 namespace {

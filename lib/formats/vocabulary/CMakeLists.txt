@@ -3,7 +3,6 @@ target_sources(gpt2 PRIVATE
   language.cpp
   named_file.cpp
   piece_census.cpp
-  piece_rules.cpp
   pipeline.cpp
   start_and_end.cpp
   tokenizer_config.cpp

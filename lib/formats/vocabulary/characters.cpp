@@ -8,7 +8,7 @@
 
 #include "base/failure.hpp"
 #include "formats/encodings/pickle.hpp"
-#include "formats/files/impostor.hpp"
+#include "formats/files/files.hpp"
 #include "text/utf8.hpp"
 
 namespace gpt2::formats {

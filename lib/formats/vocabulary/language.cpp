@@ -9,8 +9,6 @@
 #include "formats/companions.hpp"
 #include "formats/files/disk.hpp"
 #include "formats/files/files.hpp"
-#include "formats/vocabulary/named_file.hpp"
-#include "formats/vocabulary/start_and_end.hpp"
 #include "formats/vocabulary/tokenizer_files.hpp"
 
 namespace gpt2::formats {

@@ -1,5 +1,4 @@
-#include "formats/vocabulary/named_file.hpp"
-
+// A tokenizer's file that the user names, under any name.
 #include <algorithm>
 #include <array>
 #include <map>
@@ -9,7 +8,7 @@
 #include "base/failure.hpp"
 #include "formats/encodings/json.hpp"
 #include "formats/files/cursor.hpp"
-#include "formats/files/impostor.hpp"
+#include "formats/files/files.hpp"
 #include "formats/vocabulary/tokenizer_files.hpp"
 #include "formats/weights/choose.hpp"
 #include "formats/weights/readers.hpp"

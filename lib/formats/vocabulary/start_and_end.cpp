@@ -1,5 +1,5 @@
-#include "formats/vocabulary/start_and_end.hpp"
-
+// What the model's configs say about its texts: their start and end tokens, and rules for
+// generating.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -9,6 +9,7 @@
 
 #include "base/failure.hpp"
 #include "formats/encodings/json.hpp"
+#include "formats/vocabulary/tokenizer_files.hpp"
 
 namespace gpt2::formats {
 namespace {

@@ -1,3 +1,4 @@
+// From a folder's files to a model's tokenizer, with its start and end tokens.
 #pragma once
 
 #include <cstdint>
@@ -58,5 +59,16 @@ class TokenizerFiles {
   text::Lexicon::Capacity capacity_;
   std::vector<text::Note> notes_;
 };
+
+/// Where the location names a tokenizer's file: a view of its folder in which that file has its
+/// usual name, and no other vocabulary shows. Null where it names a folder, a model's weights, or a
+/// file that only accompanies those. Fails as `bad_model` on any other file.
+std::shared_ptr<const Folder> with_named_tokenizer(const Location& location);
+
+/// Reads the tokenizer, and settles the tokens that start and end a text from it and from the
+/// model's generation_config.json and config.json. A token beyond the embedding's `rows` is never
+/// chosen. Without `rows`, config.json gives their number.
+text::Language settle_language(const TokenizerFiles& tokenizer, const Folder& model,
+                               std::optional<int> rows);
 
 }  // namespace gpt2::formats

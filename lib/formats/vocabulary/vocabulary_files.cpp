@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
-#include "formats/files/impostor.hpp"
+#include "formats/files/files.hpp"
 #include "text/words.hpp"
 
 namespace gpt2::formats {

@@ -4,7 +4,7 @@
 
 #include "base/failure.hpp"
 #include "formats/encodings/table.hpp"
-#include "formats/files/impostor.hpp"
+#include "formats/files/files.hpp"
 #include "formats/weights/readers.hpp"
 
 namespace gpt2::formats {

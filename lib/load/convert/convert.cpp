@@ -132,12 +132,12 @@ std::map<std::string, std::string> files_of(const formats::Checkpoint& model,
 
 /// A load reads the file from front to back, and keeps in memory all up to the last of the files.
 /// That includes the two tensors that it needs out of turn, to prepare the head.
-int rank_in_file(const Entry& entry) {
-  if (entry.name == "ln_f.weight" || entry.type == formats::Type::i32) return 0;
-  if (entry.name.starts_with(formats::converted::file_prefix)) return 1;
-  return entry.shape.size() == 1 && entry.type == formats::Type::f32 ? 2
-         : entry.name == "wpe.weight"                                ? 3
-                                                                     : 4;
+int rank_in_file(const TensorHeader& tensor) {
+  if (tensor.name == "ln_f.weight" || tensor.type == formats::Type::i32) return 0;
+  if (tensor.name.starts_with(formats::converted::file_prefix)) return 1;
+  return tensor.shape.size() == 1 && tensor.type == formats::Type::f32 ? 2
+         : tensor.name == "wpe.weight"                                 ? 3
+                                                                       : 4;
 }
 
 std::uint64_t write_file(const formats::Checkpoint& model, const text::Language& language,
@@ -146,15 +146,15 @@ std::uint64_t write_file(const formats::Checkpoint& model, const text::Language&
   const std::map<std::string, std::string> files = files_of(model, language);
   const std::vector<Part> parts = parts_of(model.weights);
 
-  std::vector<Entry> entries;
+  std::vector<TensorHeader> tensors;
   for (const Part& part : parts) {
-    for (Entry& entry : entries_of(part, precision)) entries.push_back(std::move(entry));
+    for (TensorHeader& tensor : tensors_of(part, precision)) tensors.push_back(std::move(tensor));
   }
   for (const auto& [name, content] : files)
-    entries.push_back({name, formats::Type::u8, {std::ssize(content)}});
-  std::ranges::stable_sort(entries, {}, rank_in_file);
+    tensors.push_back({name, formats::Type::u8, {std::ssize(content)}});
+  std::ranges::stable_sort(tensors, {}, rank_in_file);
 
-  Writer writer(output, precision, std::move(entries));
+  Writer writer(output, precision, std::move(tensors));
   for (const auto& [name, content] : files)
     writer.append_bytes(name, std::as_bytes(std::span(content)));
   model.read_checked(progress, [&](const std::function<void(double)>& reading) {
@@ -196,6 +196,10 @@ Result<std::optional<Precision>> converted_precision(const std::filesystem::path
     const auto file = formats::ConvertedFile::open(locate(model));
     return file ? std::optional(file->precision()) : std::nullopt;
   });
+}
+
+Result<std::optional<std::string>> adapter_base(const std::filesystem::path& model) noexcept {
+  return guarded([&] { return formats::base_asked_for(locate(model)); });
 }
 
 }  // namespace gpt2

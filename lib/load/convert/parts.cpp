@@ -17,7 +17,9 @@ using formats::Type;
 using Kind = Part::Kind;
 
 constexpr int strip_rows = 256;
-static_assert(converted::block_outputs == kernels::block_outputs);
+static_assert(converted::block_outputs == kernels::block_outputs &&
+              converted::group_inputs == kernels::group_inputs &&
+              converted::exact_inputs == kernels::exact_inputs);
 
 Precision precision_of(const Part& part, Precision precision) {
   return part.kind == Kind::matrix ? precision : Precision::f32;
@@ -115,12 +117,12 @@ std::vector<Part> parts_of(const model::Weights& weights) {
   return parts;
 }
 
-std::vector<Entry> entries_of(const Part& part, Precision precision) {
+std::vector<TensorHeader> tensors_of(const Part& part, Precision precision) {
   const model::Weight& weight = part.source.weight;
   precision = precision_of(part, precision);
-  std::vector<Entry> entries;
+  std::vector<TensorHeader> tensors;
   const auto add = [&](std::string_view suffix, Type type, std::vector<std::int64_t> shape) {
-    entries.push_back({name_of(part, suffix), type, std::move(shape)});
+    tensors.push_back({name_of(part, suffix), type, std::move(shape)});
   };
 
   if (part.kind == Kind::vector) {
@@ -135,7 +137,7 @@ std::vector<Entry> entries_of(const Part& part, Precision precision) {
     add("", Type::u8, {outputs * converted::int8_row_bytes(groups, part.gains.has_value())});
     if (part.gains) add(converted::exact_inputs_suffix, Type::i32, {converted::exact_inputs});
   }
-  return entries;
+  return tensors;
 }
 
 void write_part(const Part& part, Precision precision, Writer& writer,

@@ -27,7 +27,7 @@ struct Part {
 std::vector<Part> parts_of(const model::Weights& weights);
 
 /// The tensors that hold a part.
-std::vector<Entry> entries_of(const Part& part, Precision precision);
+std::vector<TensorHeader> tensors_of(const Part& part, Precision precision);
 
 /// Calls `after_chunk` often, which may throw to end the work.
 void write_part(const Part& part, Precision precision, Writer& writer,

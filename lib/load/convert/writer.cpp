@@ -13,24 +13,25 @@ namespace gpt2::load {
 
 namespace converted = formats::converted;
 
-Writer::Writer(const std::filesystem::path& path, Precision precision, std::vector<Entry> entries)
-    : file_(path), entries_(std::move(entries)) {
-  entries_.insert(
-      entries_.begin(),
-      {std::string(converted::checksums), formats::Type::u32, {std::ssize(entries_) + 1}});
+Writer::Writer(const std::filesystem::path& path, Precision precision,
+               std::vector<TensorHeader> tensors)
+    : file_(path), tensors_(std::move(tensors)) {
+  tensors_.insert(
+      tensors_.begin(),
+      {std::string(converted::checksums), formats::Type::u32, {std::ssize(tensors_) + 1}});
 
   std::string header = fmt::format(R"({}"format_version":"{}","precision":"{}"}})",
                                    converted::signature, converted::version, name_of(precision));
   std::uint64_t end = 0;
-  for (const Entry& entry : entries_) {
+  for (const TensorHeader& tensor : tensors_) {
     std::string shape;
-    std::uint64_t bytes = bytes_of(entry.type);
-    for (const std::int64_t size : entry.shape) {
+    std::uint64_t bytes = bytes_of(tensor.type);
+    for (const std::int64_t size : tensor.shape) {
       shape += fmt::format("{}{}", shape.empty() ? "" : ",", size);
       bytes *= size;
     }
     header += fmt::format(R"(,"{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                          entry.name, safetensors_name(entry.type), shape, end, end + bytes);
+                          tensor.name, safetensors_name(tensor.type), shape, end, end + bytes);
     next_offsets_.push_back(end);
     end += bytes;
   }
@@ -41,14 +42,15 @@ Writer::Writer(const std::filesystem::path& path, Precision precision, std::vect
   header.insert(0, reinterpret_cast<const char*>(&header_bytes), sizeof header_bytes);
   file_.write(0, std::as_bytes(std::span(header)));
   for (std::uint64_t& offset : next_offsets_) offset += header.size();
-  checksums_.resize(entries_.size());
+  checksums_.resize(tensors_.size());
   checksums_[0] = crc32c(std::as_bytes(std::span(header)));
   written_bytes_ = next_offsets_[1];
   file_bytes_ = header.size() + end;
 }
 
 void Writer::append_bytes(std::string_view name, std::span<const std::byte> bytes) {
-  const std::size_t index = std::ranges::find(entries_, name, &Entry::name) - entries_.begin();
+  const std::size_t index =
+      std::ranges::find(tensors_, name, &TensorHeader::name) - tensors_.begin();
   file_.write(next_offsets_.at(index), bytes);
   next_offsets_[index] += bytes.size();
   checksums_[index] = crc32c(bytes, checksums_[index]);

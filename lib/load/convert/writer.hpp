@@ -13,8 +13,8 @@
 
 namespace gpt2::load {
 
-/// A tensor that is to be written.
-struct Entry {
+/// What the file's header says about one tensor.
+struct TensorHeader {
   std::string name;
   formats::Type type;
   std::vector<std::int64_t> shape;
@@ -22,8 +22,8 @@ struct Entry {
 
 class Writer {
  public:
-  /// The tensors will lie in the order of `entries`.
-  Writer(const std::filesystem::path& path, Precision precision, std::vector<Entry> entries);
+  /// The tensors will lie in the order of `tensors`.
+  Writer(const std::filesystem::path& path, Precision precision, std::vector<TensorHeader> tensors);
 
   /// Adds to what the tensor has so far. Tensors may be filled in any order.
   template <class Value>
@@ -39,7 +39,7 @@ class Writer {
 
  private:
   AtomicFile file_;
-  std::vector<Entry> entries_;
+  std::vector<TensorHeader> tensors_;
   std::vector<std::uint64_t> next_offsets_;
   std::vector<std::uint32_t> checksums_;
   std::uint64_t written_bytes_ = 0;
