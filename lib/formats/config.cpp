@@ -18,17 +18,21 @@ constexpr std::string_view harmless_keys =
     " architectures attn_implementation author created_date dtype finetuning_task"
     " gradient_checkpointing initializer_range keys_to_ignore_at_inference license line_by_line"
     " model_name name_or_path tokenizer_class torch_dtype total_flos transformers.js_config"
-    " unsloth_fixed"
+    " unsloth_fixed base_model cache_dir dataset datasets description device language library_name"
+    " name pipeline_tag tags task_name tokenizer_name use_mps_device version"
     // How to compute and return the same logits.
     " chunk_size_feed_forward is_decoder n_ctx n_special predict_special_tokens"
     " output_attentions output_hidden_states output_past output_scores"
     " reorder_and_upcast_attn return_dict tf_legacy_loss tie_encoder_decoder torchscript"
-    " use_bfloat16 use_cache xla_device"
+    " use_bfloat16 use_cache xla_device model_parallel use_flash_attention use_flash_attn"
+    " use_return_dict"
     // Other heads, and the loss.
     " id2label label2id loss_type num_labels problem_type"
     // Other models' names for sizes, which GPT2Config stores and never reads.
-    " hidden_act intermediate_size layer_norm_eps max_seq_length model_max_length type_vocab_size"
-    // Defaults for generation. A request has its own.
+    " block_size hidden_act intermediate_size layer_norm_eps max_len max_seq_len max_seq_length"
+    " max_sequence_length model_max_length n_vocab padding_side type_vocab_size"
+    // Defaults and rules for generation. start_and_end.cpp deals with the rules.
+    " force_words_ids renormalize_logits sequence_bias stop_strings"
     " bad_words_ids begin_suppress_tokens cache_implementation diversity_penalty do_sample"
     " early_stopping encoder_no_repeat_ngram_size encoder_repetition_penalty epsilon_cutoff"
     " eta_cutoff exponential_decay_length_penalty length_penalty max_length max_new_tokens"

@@ -150,16 +150,18 @@ TEST_CASE("two names for one weight are refused, naming both") {
              says(" ln_f.bias and transformer.ln_f.bias"));
 }
 
-TEST_CASE("the keys that old versions of transformers saved change nothing") {
+TEST_CASE("the keys that aitextgen and old versions of transformers saved change nothing") {
   const TinyModel old{.config = {{"_num_labels", "1"},
                                  {"output_past", "true"},
                                  {"n_special", "0"},
+                                 {"n_vocab", "50257"},
+                                 {"line_by_line", "true"},
                                  {"predict_special_tokens", "true"},
                                  {"torchscript", "false"},
                                  {"finetuning_task", "null"},
                                  {"id2label", R"({"0":"LABEL_0"})"},
                                  {"top_k", "50"},
-                                 {"bad_words_ids", "[[1]]"},
+                                 {"bad_words_ids", "null"},
                                  {"is_decoder", "true"},
                                  {"gradient_checkpointing", "true"},
                                  {"sep_token_id", "3"},

@@ -14,10 +14,11 @@ using TokenOrigin = text::AddedTokens::Origin;
 constexpr std::array<std::string_view, role_count> role_keys = {
     "bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
 
-/// Less the "Fast" that older versions of transformers put after a name.
+/// Older versions of transformers put "Fast" after these names.
 constexpr auto tokenizer_classes = std::to_array<std::pair<std::string_view, TokenizerClass>>({
     {"GPT2Tokenizer", TokenizerClass::gpt2},
     {"CodeGenTokenizer", TokenizerClass::gpt2},
+    {"GPTNeoXTokenizer", TokenizerClass::gpt2},
     {"RobertaTokenizer", TokenizerClass::roberta},
     {"BartTokenizer", TokenizerClass::roberta},
     {"BertTokenizer", TokenizerClass::bert},
@@ -37,7 +38,7 @@ constexpr auto tokenizer_classes = std::to_array<std::pair<std::string_view, Tok
 constexpr auto inert_tokenizer_settings = std::to_array<std::string_view>(
     {// Batches, and what a call returns.
      "model_*", "max_*", "pad*", "trunc*", "stride", "return_*", "trim_offsets",
-     "add_special_tokens",
+     "add_special_tokens", "is_split_into_words",
      // Decoding and chat, which a caller asks for.
      "errors", "clean_up_*", "*spaces_between_special_tokens", "skip_special_tokens", "*chat_*",
      "response_*", "sanitize_control_tokens", "use_default_system_prompt",
@@ -46,10 +47,12 @@ constexpr auto inert_tokenizer_settings = std::to_array<std::string_view>(
      "use_fast", "fast", "from_*", "files_loaded", "local_files_only", "force_download",
      "resume_download", "revision", "subfolder", "token", "use_auth_token", "trust_remote_code",
      "device*", "*dtype", "use_cache", "verbose", "vocab_size", "name", "pretrained_*",
-     "tokenizer_type", "load_in_*", "low_cpu_mem_usage", "output_*", "num_*",
+     "tokenizer_type", "load_in_*", "low_cpu_mem_usage", "output_*", "num_*", "*_name",
+     "architectures", "attn_implementation", "proxies", "use_safetensors",
      // The classes above store these and do not act on them.
      "special_tokens", "special_tokens_map", "legacy", "extra_ids", "keep_accents", "remove_space",
-     "fix_mistral_regex"});
+     "fix_mistral_regex", "*_token_id", "*_token_ids", "n_positions", "do_sample", "temperature",
+     "top_*"});
 
 bool is_inert_setting(std::string_view key) {
   return std::ranges::any_of(inert_tokenizer_settings, [key](std::string_view pattern) {
