@@ -219,6 +219,9 @@ Generation::Generation(Request from, const Encoder& model_encoder, int context)
       request(std::move(from)),
       seed(request.seed.value_or(fresh_seed(this))),
       ban(request.ban) {
+  if (const std::string& refusal = encoder.language.generation_refusal; !refusal.empty()) {
+    fail(ErrorCode::bad_model, "{}", refusal);
+  }
   check_sampling(request, encoder);
   check_extent(request, context);
   check_combinations(request);

@@ -29,6 +29,9 @@ struct Language {
   std::vector<Token> prefix = {};
   std::vector<Token> suffix = {};
   std::vector<Note> notes = {};
+  /// Set if the model's files have a rule for generating that an engine does not apply. Then
+  /// generating fails with this message. Scoring does not depend on such rules.
+  std::string generation_refusal = {};
 
   bool is_end(Token token) const { return std::ranges::count(end_tokens, token) > 0; }
 };

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <string>
+#include <tuple>
 
 #include "support/engines.hpp"
 #include "support/test.hpp"
@@ -88,6 +89,30 @@ TEST_CASE(
   const auto refused = engine.submit({.prompt = "a<EOS>"});
   REQUIRE_FALSE(refused);
   CHECK(refused.error().code == ErrorCode::invalid_input);
+  CHECK(engine.score({.text = "a b"}));
+  CHECK_FALSE(engine.score({.text = "a<EOS>"}));
+}
+
+TEST_CASE("a model's own rule for generating is refused by name, and scoring does not need it") {
+  const auto [rule, value, field] =
+      GENERATE(std::tuple("suppress_tokens", "[0]", "`logit_bias`"),
+               std::tuple("bad_words_ids", "[[1,2]]", "`ban`"),
+               std::tuple("stop_strings", R"("###")", "`stop`"),
+               std::tuple("forced_eos_token_id", "0", "`max_tokens`"));
+  TinyModel model{.layers = 1};
+  const bool in_config = GENERATE(false, true);
+  if (in_config) model.config[rule] = value;
+  const ModelFolder folder(model);
+  if (!in_config) {
+    write_file(folder.path() / "generation_config.json",
+               std::string("{\"") + rule + "\":" + value + '}');
+  }
+  Engine engine = open(folder.path());
+  CHECK(engine.score({.text = "a b"}));
+  const auto refused = engine.submit({.prompt = "a"});
+  REQUIRE_FALSE(refused);
+  CHECK_THAT(refused.error().message, ContainsSubstring(rule) && ContainsSubstring(field));
+  CHECK(convert(folder.path(), folder.path() / "out").error().message == refused.error().message);
 }
 
 }  // namespace

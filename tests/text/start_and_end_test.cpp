@@ -87,10 +87,10 @@ TEST_CASE("the log names what generation_config.json asks for, and files that di
   write_model(folder.path(), {.layers = 1, .vocabulary = 1000});
   folder.with_recorded("prefix space overruled")
       .with("generation_config.json", R"({"_from_model_config":true,"do_sample":true,"top_k":7,
-        "suppress_tokens":[1,2],"transformers_version":"5"})");
+        "suppress_tokens":[],"guidance_scale":1.0,"forced_eos_token_id":null,
+        "sep_token_id":3,"transformers_version":"5"})");
   CHECK_THAT(notices_of(folder),
              ContainsSubstring("suggests do_sample = true, top_k = 7; a request") &&
-                 ContainsSubstring("sets suppress_tokens, which libgpt2 does not apply") &&
                  ContainsSubstring("add_prefix_space is true in"));
   CHECK_THAT(notices_of(folder.with_recorded("add_bos_token overruled")),
              ContainsSubstring("disagrees with the post_processor"));

@@ -18,18 +18,80 @@ namespace {
 constexpr Token default_end = 50256;
 constexpr std::string_view default_end_text = "<|endoftext|>";
 
-/// Keys of generation_config.json that are about speed, output or provenance, by how they start.
-constexpr auto inert_generation_keys = std::to_array<std::string_view>(
-    {"_", "transformers_version", "pad_token_id", "use_cache", "cache_", "max_cache_len", "output_",
-     "return_", "compile_", "disable_compile", "low_memory", "prefill_", "continuous_batching",
-     "assistant_", "num_assistant_", "is_assistant", "target_lookbehind",
-     "decoder_start_token_id"});
-/// Those that are defaults for a search, where a request has settings of its own.
-constexpr auto sampling_keys = std::to_array<std::string_view>(
-    {"do_sample", "temperature", "top_", "min_", "max_", "typical_p", "epsilon_cutoff",
-     "eta_cutoff", "repetition_penalty", "no_repeat_ngram_size", "num_beam", "num_return_sequences",
-     "early_stopping", "length_penalty", "diversity_penalty", "penalty_alpha", "encoder_",
-     "renormalize_logits", "remove_invalid_values"});
+// The next three tables know a key of generation_config.json by how it starts.
+
+/// These cannot change a text: they are about speed, what a call returns, or the file's origin.
+constexpr auto inert_generation_keys = std::to_array<std::string_view>({"_",
+                                                                        "transformers_version",
+                                                                        "use_cache",
+                                                                        "cache_",
+                                                                        "max_cache_len",
+                                                                        "output_",
+                                                                        "return_",
+                                                                        "compile_",
+                                                                        "disable_compile",
+                                                                        "low_memory",
+                                                                        "prefill_",
+                                                                        "continuous_batching",
+                                                                        "assistant_",
+                                                                        "num_assistant_",
+                                                                        "is_assistant",
+                                                                        "target_lookbehind",
+                                                                        "prompt_lookup_",
+                                                                        "speculation_type",
+                                                                        "attn_implementation",
+                                                                        "dtype",
+                                                                        "torch_dtype",
+                                                                        "trust_remote_code"});
+/// Defaults for sampling or searching. A request has its own.
+constexpr auto sampling_keys = std::to_array<std::string_view>({"do_sample",
+                                                                "temperature",
+                                                                "top_",
+                                                                "min_",
+                                                                "max_",
+                                                                "typical_p",
+                                                                "epsilon_cutoff",
+                                                                "eta_cutoff",
+                                                                "repetition_penalty",
+                                                                "no_repeat_ngram_size",
+                                                                "num_beam",
+                                                                "num_return_sequences",
+                                                                "early_stopping",
+                                                                "length_penalty",
+                                                                "exponential_decay_length_penalty",
+                                                                "diversity_penalty",
+                                                                "penalty_alpha",
+                                                                "encoder_",
+                                                                "renormalize_logits",
+                                                                "remove_invalid_values"});
+/// Rules that change every text, each with the field of a request that does the same.
+constexpr auto generation_rules = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"suppress_tokens", "`logit_bias`"},
+     {"begin_suppress_tokens", "`on_logits`, or `min_tokens` for an end token"},
+     {"bad_words_ids", "`ban` or `logit_bias`"},
+     {"sequence_bias", "`logit_bias`, or `on_logits` for several tokens in a row"},
+     {"stop_strings", "`stop`"},
+     {"token_healing", "`heal`"},
+     {"forced_bos_token_id", "a `prompt` that ends with that token"},
+     {"forced_eos_token_id", "`max_tokens`"},
+     {"forced_", "`on_logits`"},
+     {"force_words_ids", "`constraint`"}});
+
+/// Empty if the key is none of `generation_rules`.
+std::string_view field_for_rule(std::string_view key) {
+  for (const auto& [start, field] : generation_rules) {
+    if (key.starts_with(start)) return field;
+  }
+  return {};
+}
+
+/// transformers' defaults are null, empty or false, and 1 for `guidance_scale`.
+bool asks_for_nothing(json::Path path, const json::Value& value) {
+  const bool is_one = value == json::Value(1.0) || value == json::Value(std::int64_t{1});
+  return std::holds_alternative<std::nullptr_t>(value) ||
+         (path.size() == 1 && value == json::Value(false)) ||
+         (path[0].key == "guidance_scale" && is_one);
+}
 
 bool starts_with_any(std::string_view key, std::span<const std::string_view> starts) {
   return std::ranges::any_of(starts,
@@ -48,10 +110,9 @@ class StartAndEnd {
   void read(const Folder& model, std::string_view name) {
     const auto file = model.find(name);
     if (!file) return;
-    std::string sampling;
-    std::string rules;
+    std::string suggestions;
     json::walk(*file, [&](json::Path path, const json::Value& value) {
-      if (path.empty() || std::holds_alternative<std::nullptr_t>(value)) return;
+      if (path.empty() || asks_for_nothing(path, value)) return;
       const std::string& key = path[0].key;
       const auto* number = std::get_if<std::int64_t>(&value);
       if (key == "bos_token_id" || key == "eos_token_id") {
@@ -62,31 +123,27 @@ class StartAndEnd {
                file->name(), key, json::describe(value), text::max_end_tokens / 2);
         }
         list.push_back({*number, name});
+      } else if (!field_for_rule(key).empty()) {
+        refuse_generating(*file, key);
       } else if (name == "config.json") {
         if (key == "vocab_size" && number != nullptr && !rows_) rows_ = *number;
-      } else if (!starts_with_any(key, inert_generation_keys) && value != json::Value(false) &&
-                 std::ranges::all_of(path.subspan(1),
-                                     [](const json::Step& step) { return step.index == 0; })) {
-        std::string& list = starts_with_any(key, sampling_keys) ? sampling : rules;
-        if (list.size() < 400)
-          list += fmt::format("{}{}", list.empty() ? "" : ", ", key.substr(0, 40));
-        if (path.size() == 1 && list.size() < 400) list += " = " + json::describe(value);
+      } else if (starts_with_any(key, sampling_keys)) {
+        if (path.size() > 1 && path[1].index > 0) return;
+        if (suggestions.size() > 400) return;
+        suggestions += fmt::format("{}{}", suggestions.empty() ? "" : ", ", key.substr(0, 40));
+        if (path.size() == 1) suggestions += " = " + json::describe(value);
+      } else if (!starts_with_any(key, inert_generation_keys) && !key.ends_with("_token_id")) {
+        refuse_generating(*file, key);
       }
     });
-    if (!sampling.empty()) {
-      note(LogLevel::info,
-           fmt::format("{} suggests {}; a request uses its own settings", file->name(), sampling));
-    }
-    if (!rules.empty()) {
-      note(LogLevel::warning,
-           fmt::format("{} sets {}, which libgpt2 does not apply; to rule out tokens or to end a "
-                       "text, give a request `logit_bias`, `ban` or `stop`",
-                       file->name(), rules));
-    }
+    if (suggestions.empty()) return;
+    note(LogLevel::info,
+         fmt::format("{} suggests {}; a request uses its own settings", file->name(), suggestions));
   }
 
   text::Language settle(text::Language own) {
     language_ = std::move(own);
+    language_.generation_refusal = refusal_;
     std::optional<Token>& start = language_.start_token;
     std::vector<Token>& ends = language_.end_tokens;
     if (start && !has_row(*start)) start.reset();
@@ -105,7 +162,8 @@ class StartAndEnd {
     }
     ends = configured_ends;
     for (const Token token : own_ends) {
-      // Likewise the tokenizer's class supplies its default text, whatever the author chose.
+      // GPT-2's tokenizer class names <|endoftext|> by default, so the author's ids outrank that
+      // too.
       const bool overruled = language_.codec->bytes(token) == default_end_text &&
                              std::ranges::any_of(configured_ends, is_chosen);
       if (!overruled && !language_.is_end(token) && ends.size() < text::max_end_tokens)
@@ -126,6 +184,16 @@ class StartAndEnd {
   }
 
  private:
+  void refuse_generating(const Source& file, std::string_view key) {
+    if (!refusal_.empty()) return;
+    const std::string_view field = field_for_rule(key);
+    refusal_ = fmt::format(
+        "{} sets {}, which libgpt2 does not apply; remove it from that file{}{}", file.name(),
+        json::describe(key),
+        field.empty() ? " if the model's texts do not depend on it" : ", and give each request ",
+        field);
+  }
+
   bool has_row(std::int64_t id) const {
     return id >= 0 && id < language_.codec->size() && (!rows_ || id < *rows_);
   }
@@ -168,6 +236,7 @@ class StartAndEnd {
 
   text::Language language_;
   std::vector<text::Note> notes_;
+  std::string refusal_;
   std::optional<std::int64_t> rows_;
   std::vector<ConfiguredToken> starts_;
   std::vector<ConfiguredToken> ends_;

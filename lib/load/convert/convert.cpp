@@ -177,6 +177,10 @@ std::uint64_t convert(const fs::path& path, const fs::path& output, const Option
   check_hides_nothing(output);
   check_name_is_free(output);
   const text::Language language = model.read_language();
+  // The converted file has no place for such a rule, and would generate without it.
+  if (!language.generation_refusal.empty()) {
+    fail(ErrorCode::bad_model, "{}", language.generation_refusal);
+  }
   const Log log(options.on_log);
   mode.as_host([&] { model.give_notices(language, log); });
   return write_file(model, language, output, progress);
