@@ -280,6 +280,43 @@ TEST_CASE("a matrix of zeros is refused, but biases and padding rows of zeros ar
   CHECK(Engine::open(model.path(), {.tokenizer = smaller.path()}));
 }
 
+/// Zeroes the weights that `chosen` picks in a matrix of 39 rows and 600 columns.
+TinyModel with_zeros(const std::function<bool(int row, int column)>& chosen) {
+  return {.layers = 1, .inner_width = 600, .edit = [=](TinyTensor& tensor) {
+            if (tensor.name != "h.0.mlp.c_fc.weight") return;
+            for (int i = 0; i < std::ssize(tensor.values); ++i) {
+              if (chosen(i / 600, i % 600)) tensor.values[i] = 0;
+            }
+          }};
+}
+
+TEST_CASE("a gap that a parallel download left inside or across matrices is refused") {
+  for (const auto& [start, size] : {std::pair(3100, 256), std::pair(3500, 1024), std::pair(0, 5000),
+                                    std::pair(6000, 9031), std::pair(20000, 3400)}) {
+    CAPTURE(start, size);
+    const ModelFolder folder(with_zeros([from = start, count = size](int row, int column) {
+      return row * 600 + column >= from && row * 600 + column < from + count;
+    }));
+    for (const Precision precision : {Precision::int8, Precision::f32}) {
+      const auto engine = Engine::open(folder.path(), {.precision = precision});
+      REQUIRE_FALSE(engine);
+      CHECK_THAT(engine.error().message, says("c_fc.weight has a gap of zeros"));
+    }
+  }
+}
+
+TEST_CASE("the zeros of a pruned model are no gap") {
+  std::mt19937 random(11);
+  const std::vector<std::function<bool(int, int)>> prunings = {
+      [](int row, int /*column*/) { return row == 3 || (row > 9 && row < 20); },
+      [](int /*row*/, int column) { return column >= 100 && column < 500; },
+      [](int row, int column) { return row % 5 == 2 || column >= 580; },
+      [](int row, int column) { return row / 8 == 2 && column >= 200; },
+      [&](int row, int /*column*/) { return row % 5 == 2 || random() % 100 == 0; },
+      [&](int /*row*/, int /*column*/) { return random() % 200 != 0; }};
+  for (const auto& pruning : prunings) CHECK(Engine::open(ModelFolder(with_zeros(pruning)).path()));
+}
+
 TEST_CASE("a converted file at f16 opens at its own precision with default options") {
   const TempDir folder;
   REQUIRE(convert(fixture("torch_zip"), folder.path() / "half", {.precision = Precision::f16}));

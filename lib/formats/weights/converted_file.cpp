@@ -155,6 +155,7 @@ const std::string& ConvertedFile::name() const { return file_->name(); }
 bool ConvertedFile::reads_in_order() const { return version_ > 1 && file_->prefers_order(); }
 
 void ConvertedFile::adapt(StateDict& state_dict) const {
+  state_dict.converted = true;
   state_dict.quantized = precision_ == Precision::int8;
   state_dict.int8_in_blocks = version_ > 1;
   for (Tensor& tensor : state_dict.tensors) {

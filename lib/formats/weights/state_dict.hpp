@@ -66,6 +66,7 @@ struct StateDict {
   std::string name;                       ///< What a message should call it.
   std::vector<std::string> notices = {};  ///< What was chosen, where there was a choice.
   Origin origin = Origin::hugging_face;
+  bool converted = false;       ///< Such a file checks its own checksums.
   bool quantized = false;       ///< It is a converted file, with its matrices at int8.
   bool int8_in_blocks = false;  ///< As in all but version 1 of that format.
   std::vector<std::unique_ptr<Source>> sources = {};

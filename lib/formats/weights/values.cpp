@@ -9,24 +9,96 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "base/units.hpp"
 #include "formats/files/cursor.hpp"
 #include "model/config.hpp"
 
 namespace gpt2::formats {
 namespace {
 
+[[noreturn]] void refuse_zeros(const Tensor& tensor, std::string_view fault) {
+  fail_damaged(*tensor.source,
+               fmt::format("tensor {} {}, as a stopped download leaves it", tensor.name, fault));
+}
+
+/// Minus zero does not count, since a download's gaps have no bit set.
+bool is_blank(float value) { return std::bit_cast<std::uint32_t>(value) == 0; }
+
 class StoredFloats final : public model::FloatSource {
  public:
-  StoredFloats(const Tensor& tensor, bool as_stored) : tensor_(tensor), as_stored_(as_stored) {}
+  StoredFloats(const Tensor& tensor, bool as_stored, bool may_have_holes)
+      : tensor_(tensor),
+        as_stored_(as_stored),
+        may_have_holes_(may_have_holes && tensor.shape.size() == 2) {}
 
   void read(std::uint64_t first, std::span<float> into, Precision precision) const override {
-    as_stored_ ? tensor_.read_as_stored(first, into) : tensor_.read(first, into);
+    fetch(first, into);
     check_range(tensor_, into, precision);
+    if (may_have_holes_) refuse_holes(first, into);
   }
 
  private:
+  static constexpr std::uint64_t least_hole = 256;
+
+  void fetch(std::uint64_t first, std::span<float> into) const {
+    as_stored_ ? tensor_.read_as_stored(first, into) : tensor_.read(first, into);
+  }
+
+  std::uint64_t row() const { return tensor_.shape[as_stored_ ? 0 : 1]; }
+  /// This many consecutive values cover every column.
+  std::uint64_t window() const { return std::max(row(), least_hole); }
+
+  /// Counts consecutive values that are blank, or that are not, up to one window. The count starts
+  /// at value `at`, or just before it if `backward`.
+  std::uint64_t run(std::uint64_t at, bool backward, bool blank) const {
+    const std::uint64_t most = std::min(window(), backward ? at : tensor_.count() - at);
+    std::array<float, 256> buffer;
+    for (std::uint64_t done = 0; done < most; done += buffer.size()) {
+      const auto values =
+          std::span(buffer).first(std::min<std::uint64_t>(buffer.size(), most - done));
+      fetch(backward ? at - done - values.size() : at + done, values);
+      if (backward) std::ranges::reverse(values);
+      const auto other = std::ranges::find(values, !blank, is_blank);
+      if (other != values.end()) return done + (other - values.begin());
+    }
+    return most;
+  }
+
+  /// Pruning zeroes whole rows, whole columns, blocks or scattered weights. None of those gives a
+  /// run of zeros that breaks off inside a row, right beside a window without any zero.
+  bool is_hole(std::uint64_t start, std::uint64_t end) const {
+    constexpr std::uint64_t least_part_of_row = 8;
+    if (end - start < least_hole) return false;
+    const bool dense_before = run(start, true, false) == window();
+    const bool dense_after = run(end, false, false) == window();
+    // The first and last rows of a pruned block are dense on one side.
+    if (end - start < row()) return dense_before && dense_after;
+    return (dense_before && (row() - start % row()) % row() >= least_part_of_row) ||
+           (dense_after && end % row() >= least_part_of_row);
+  }
+
+  /// Every hole covers a multiple of `least_hole`, so the search starts only at those values.
+  void refuse_holes(std::uint64_t first, std::span<const float> values) const {
+    const std::uint64_t last = first + values.size();
+    for (std::uint64_t at = round_up(first, least_hole); at < last;) {
+      std::uint64_t start = at;
+      std::uint64_t end = at;
+      while (end < last && is_blank(values[end - first])) ++end;
+      if (end > at) {
+        while (start > first && is_blank(values[start - 1 - first])) --start;
+        if (start == first) start -= run(start, true, true);
+        if (end == last) end += run(end, false, true);
+      }
+      if (is_hole(start, end)) {
+        refuse_zeros(tensor_, fmt::format("has a gap of zeros around value {}", at));
+      }
+      at = round_up(std::max(end, at + 1), least_hole);
+    }
+  }
+
   const Tensor& tensor_;
   bool as_stored_;
+  bool may_have_holes_;
 };
 
 void check_halves(const Tensor& tensor, std::span<const std::byte> into) {
@@ -84,7 +156,7 @@ std::uint64_t zeros_before(const Tensor& tensor, std::uint64_t count) {
     end -= values.size();
     tensor.is_column_major() ? tensor.read_as_stored(end, values) : tensor.read(end, values);
     for (std::size_t i = values.size(); i > 0; --i) {
-      if (std::bit_cast<std::uint32_t>(values[i - 1]) != 0) return count - end - i;
+      if (!is_blank(values[i - 1])) return count - end - i;
     }
   }
   return count;
@@ -108,8 +180,8 @@ bool may_be_all_zeros(const Tensor& tensor) {
   return key.ends_with(".bias") || key.ends_with(is_table ? ".lora_A" : ".lora_B");
 }
 
-/// Whether zeros at the end of a file are more than a model's own. Those fill whole rows: the
-/// padding, and a few added tokens that were never trained.
+/// Whether a file ends in more zeros than a sound model would. A model's own zeros fill whole rows:
+/// its padding, and a few added tokens that were never trained.
 bool is_cut_short(const Tensor& tensor, std::uint64_t zeros, int tokens) {
   constexpr std::uint64_t least_values = 32;
   constexpr std::int64_t untrained_rows = 8;
@@ -123,11 +195,6 @@ bool is_cut_short(const Tensor& tensor, std::uint64_t zeros, int tokens) {
   const std::int64_t padding =
       is_embedding(tensor) ? std::max<std::int64_t>(tensor.shape[0] - tokens, 0) : 0;
   return static_cast<std::int64_t>(zeros / row) > padding + untrained_rows;
-}
-
-[[noreturn]] void refuse_zeros(const Tensor& tensor, std::string_view fault) {
-  fail_damaged(*tensor.source,
-               fmt::format("tensor {} {}, as a stopped download leaves it", tensor.name, fault));
 }
 
 }  // namespace
@@ -150,8 +217,9 @@ void check_range(const Tensor& tensor, std::span<const float> values, Precision 
                             : "its training diverged, so use an earlier checkpoint");
 }
 
-std::shared_ptr<const model::FloatSource> float_source(const Tensor& tensor, bool as_stored) {
-  return std::make_shared<StoredFloats>(tensor, as_stored);
+std::shared_ptr<const model::FloatSource> float_source(const Tensor& tensor, bool as_stored,
+                                                       bool may_have_holes) {
+  return std::make_shared<StoredFloats>(tensor, as_stored, may_have_holes);
 }
 
 std::shared_ptr<const model::Int8Source> int8_source(const Int8Tensors& tensors) {
