@@ -130,10 +130,10 @@ Healing find_healing(const Request& request, const Encoder& encoder) {
   const text::Codec& codec = encoder.codec;
   const text::Language& language = encoder.language;
   std::span<const Token> prompt = request.tokens;
-  // SentencePiece may drop a last space, and the word before it is finished.
-  if (prompt.empty() ||
-      (request.prompt.ends_with(' ') && !codec.bytes(prompt.back()).ends_with(' '))) {
-    return {};
+  if (prompt.empty()) return {};
+  // Some tokenizers drop a last space or line break. The word before it is finished all the same.
+  for (const char blank : std::string_view(" \t\r\n")) {
+    if (request.prompt.ends_with(blank) && !codec.bytes(prompt.back()).ends_with(blank)) return {};
   }
   // Something must be left to continue from.
   if (!language.start_token) prompt = prompt.subspan(1);

@@ -54,6 +54,27 @@ TEST_CASE("a converted file is read once, from front to back, and checked", "[de
   CHECK_THAT(damaged.error().message, ContainsSubstring("checksum"));
 }
 
+TEST_CASE("a LoRA adapter gives the logits of the model with its product added", "[device]") {
+  // At rank 1 and alpha 2, these factors add 2 * 0.5 * (output % 3) / 8 to each weight.
+  const std::string module = "h.0.attn.c_attn";
+  TinyTensor a{module + ".lora_A.weight", {1, 39}, std::vector<float>(39, 0.5F)};
+  TinyTensor b{module + ".lora_B.weight", {117, 1}};
+  for (int output = 0; output < 117; ++output) b.values.push_back(float(output % 3) / 8);
+  const ModelFolder adapted({.layers = 1, .extra_tensors = {a, b}});
+  write_file(adapted.path() / "adapter_config.json",
+             R"({"peft_type":"LORA","r":1,"lora_alpha":2})");
+  const ModelFolder merged({.layers = 1, .edit = [&](TinyTensor& tensor) {
+                              if (tensor.name != module + ".weight") return;
+                              for (std::size_t i = 0; i < tensor.values.size(); ++i)
+                                tensor.values[i] += b.values[i % 117];
+                            }});
+
+  const Options options{.context = 8, .precision = GENERATE(Precision::int8, Precision::f32)};
+  Engine engine = open(adapted.path(), options);
+  Engine expected = open(merged.path(), options);
+  CHECK(same_numbers(flat(logits_of(engine, {3, 7})), flat(logits_of(expected, {3, 7}))));
+}
+
 TEST_CASE("a WordPiece model starts after [CLS], and streams text that reads properly") {
   const ModelFolder folder({.layers = 1, .config = {{"bos_token_id", ""}, {"eos_token_id", ""}}});
   write_file(folder.path() / "vocab.txt", "[UNK]\n[CLS]\n[SEP]\n小\n猫\n。\ncat\n##s\n,\nsat\n");
