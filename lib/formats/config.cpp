@@ -117,7 +117,7 @@ void apply(model::Config& config, const Setting& setting) {
     config.tied_head = setting.flag();
   } else if (setting.is_null() || key == "model_type" || !size_behind(key).empty() ||
              apply_size(config.shape, key, setting)) {
-    // Null is the default, except for the two above. `require_gpt2` has checked the type.
+    // Null means the default, except for the two keys above. `require_gpt2` has checked model_type.
   } else if (key == "scale_attn_by_inverse_layer_idx") {
     config.scale_by_layer = setting.flag();
   } else if (key == "activation_function") {
@@ -228,7 +228,7 @@ model::Config nanogpt_config(const StateDict& state_dict) {
       .activation =
           state_dict.tanh_gelu ? model::Activation::gelu_tanh : model::Activation::gelu_erf};
   for (const auto& [key, value] : state_dict.arguments) {
-    // The reader of the tensors has used the first, and the adapter uses the others.
+    // `adapt_nanogpt` has used `bias`, and the adapter uses the others.
     if (is_listed(" bias lora_alpha lora_r lora_rank ", key)) continue;
     apply_plain(config, {config.name, key, value});
   }

@@ -43,7 +43,7 @@ class Loader {
 
   const model::Config& config() const;
   Precision precision() const;
-  /// A converted file may not.
+  /// False for a converted file that holds another precision.
   bool runs_at(Precision precision) const;
 
   /// A plan may be for a card that is not there.

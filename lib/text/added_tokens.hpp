@@ -25,7 +25,7 @@ class AddedTokens {
     std::size_t text_bytes = 0;
   };
 
-  /// Where files disagree about a token, the later of these holds.
+  /// Where files disagree about a token, the later one in this list wins.
   enum class Origin : std::uint8_t {
     role,  ///< Named as `eos_token` or the like, without an id. That makes it special.
     added_tokens_json,
@@ -35,14 +35,14 @@ class AddedTokens {
 
   /// What one place in the files says about a token.
   struct Mention {
-    /// For a role: its turn in getting a new id, if the text has none. A negative one gets no id.
+    /// For a role, this is its place in the queue for a new id. If negative, it gets no new id.
     std::int64_t id = -1;
     Origin origin = Origin::role;
     bool special = false;
     bool lstrip = false;       ///< Swallows the spaces before it.
     bool rstrip = false;       ///< Swallows the spaces after it.
     bool single_word = false;  ///< Does not match inside a word.
-    /// Matched only in what the others leave. Unless stated, true for all but special tokens.
+    /// Matched after the text is normalized. By default, true for all but special tokens.
     std::optional<bool> normalized = std::nullopt;
   };
 

@@ -22,7 +22,7 @@ Spacing Codec::spacing_after(std::span<const Token> tokens, std::string_view tex
   Spacing spacing;
   std::string_view last;
   for (const Token token : tokens) last = next_bytes(token, spacing);
-  // A last space that encoding dropped already parts the prompt from its next word.
+  // If encoding dropped the prompt's last space, the next word needs no second one.
   const auto ends_in_space = [](std::string_view some) {
     return without_last_spaces(some) != some;
   };

@@ -69,8 +69,8 @@ std::size_t Merges::slot_of(std::uint64_t pair) const noexcept {
   return slot;
 }
 
-// A list of tokens is what BPE gives exactly if each two neighbours are what it gives for their own
-// text. So two windows that agree on the token where they meet give the whole word's tokens.
+// A list of tokens is BPE's result if and only if each neighbouring pair is BPE's result for its
+// own text. So two windows that agree on the token where they meet give the whole word's tokens.
 void Merger::flush(std::size_t end) {
   merge();
   const bool agree = expected_end_ == 0 || links_[0].next == expected_end_;

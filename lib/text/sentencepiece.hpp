@@ -14,8 +14,8 @@ namespace gpt2::text {
 using PieceCompleter = std::function<void(Lexicon& lexicon, const AddedTokens::Finder& find_piece,
                                           std::string_view end_of_text)>;
 
-/// `model` holds the bytes of `file`. With `complete`, the lexicon starts empty and gets the pieces
-/// first. Without, it is whole already.
+/// `model` holds the bytes of `file`. If `complete` is set, the lexicon starts empty: it gets the
+/// pieces, and then `complete` adds the rest. Otherwise the lexicon is already full.
 std::unique_ptr<Codec> make_sentencepiece(std::string model, std::string_view file,
                                           Lexicon&& lexicon, const PieceCompleter& complete);
 

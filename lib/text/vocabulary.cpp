@@ -30,7 +30,7 @@ constexpr auto byte_of_character = [] {
 
 }  // namespace
 
-/// Reads spellings. One that its model could not have made stands for itself, as in transformers.
+/// Decodes spellings. As in transformers, one that the model could not have made is plain text.
 class Vocabulary::Spelling {
  public:
   explicit Spelling(const Vocabulary& owner) : owner_(owner) {}

@@ -1,6 +1,6 @@
-// A text is cut only where the tokenizer itself shows that a token ends, whatever comes a margin
-// before or after. Each window starts with the margin before its cut, so that what a tokenizer does
-// at the start of a text, such as adding a space, falls on tokens that are then dropped.
+// A text is cut only where a token ends, and would still end if the text further away changed. Each
+// window starts with the margin before its cut, so that what a tokenizer does at the start of a
+// text, such as adding a space, falls on tokens that are then dropped.
 #include "text/windows.hpp"
 
 #include <algorithm>
@@ -57,7 +57,7 @@ class LongText {
         cuts[i++].first_token = tokens.size();
         tokens.insert(tokens.end(), window.begin() + std::ssize(margin), window.end());
       } else {
-        // Text beyond a margin mattered after all, so the two windows are done again as one.
+        // Text outside the margin changed the tokens, so the two windows are encoded again as one.
         cuts.erase(cuts.begin() + static_cast<std::ptrdiff_t>(i));
         tokens.resize(cuts[--i].first_token);
       }

@@ -131,7 +131,7 @@ class Pickle::Machine {
     make({Kind::real, static_cast<std::int64_t>(bits)});
   }
 
-  /// Only an instance keeps its state. That of a state dict is torch's version numbers.
+  /// Only an instance keeps its state. A state dict's is just torch's version numbers.
   void keep_state() {
     require(2);
     stack_.end()[-2]->kind == Kind::call ? extend(1) : drop(1);

@@ -36,7 +36,7 @@ class DiskFile {
   void close() noexcept;
 
   std::uint64_t size(std::error_code& error) const noexcept;
-  /// These return how many bytes they moved, which may be fewer than all, and is 0 at the end.
+  /// These return the number of bytes moved, which may be fewer than asked. 0 is the file's end.
   std::size_t read(std::uint64_t offset, std::span<std::byte> into,
                    std::error_code& error) const noexcept;
   std::size_t write(std::uint64_t offset, std::span<const std::byte> bytes,

@@ -158,7 +158,7 @@ PieceCensus count_pieces(const Source& file) {
            text::max_entries, text::max_token_bytes);
     }
   }
-  // The normalizer is the last that every model has, so this finds a cut between two fields.
+  // Every model has a normalizer after its pieces, so a file without one was cut off.
   if (census.pieces == 0 || normalizer_bytes == 0) refuse_pieces(file);
 
   // The normalizer's table is only copied. Of the rest, the library makes an object for each piece,

@@ -16,7 +16,7 @@ using text::Recipe;
 using text::Split;
 using Rewrite = text::Normalization::Kind;
 
-/// Some fifty times what a real file has.
+/// About fifty times what a real file has.
 constexpr std::size_t max_settings_bytes = 256 << 10;
 
 constexpr auto plain_normalizers =
@@ -92,7 +92,7 @@ class PipelineReader {
     for (const std::string option : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       if (!settings_.text("model." + option).empty()) settings_.refuse("BPE with " + option);
     }
-    if (settings_.real("model.dropout").value_or(0) != 0) settings_.refuse("BPE with dropout");
+    if (settings_.has("model.dropout")) settings_.refuse("BPE with dropout");
   }
 
   void read_wordpiece() {
@@ -339,10 +339,6 @@ std::optional<bool> JsonSettings::flag(const std::string& path) {
 
 std::optional<std::int64_t> JsonSettings::number(const std::string& path) {
   return take<std::int64_t>(path, "a whole number");
-}
-
-std::optional<double> JsonSettings::real(const std::string& path) {
-  return take<double>(path, "a number with a decimal point");
 }
 
 std::string JsonSettings::text(const std::string& path, std::string_view otherwise) {

@@ -29,7 +29,6 @@ class JsonSettings {
   bool is(const std::string& path, std::string_view text) const;
   std::optional<bool> flag(const std::string& path);
   std::optional<std::int64_t> number(const std::string& path);
-  std::optional<double> real(const std::string& path);
   std::string text(const std::string& path, std::string_view otherwise = {});
   /// Removes the value at the path, and all below it.
   void ignore(const std::string& path);

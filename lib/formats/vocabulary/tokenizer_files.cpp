@@ -128,7 +128,7 @@ void TokenizerFiles::apply_config() {
                                      main_file().name(), name_of_model(recipe.model))});
     type = TokenizerClass::generic;
   }
-  // Only a tokenizer.json is whole without a class. AutoTokenizer gives a GPT-2 GPT-2's class.
+  // Any vocabulary but a tokenizer.json needs a class. AutoTokenizer's default is GPT-2's.
   const bool is_open =
       type == TokenizerClass::unnamed || (type == TokenizerClass::generic && !json_);
   if (is_open && recipe.model == TokenModel::byte_bpe) type = TokenizerClass::gpt2;

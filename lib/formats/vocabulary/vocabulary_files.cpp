@@ -88,9 +88,9 @@ std::size_t count_lines(const Source& file) {
   return lines;
 }
 
-// Merges have no count or end mark, but a cut leaves orphans: tokens that a merge could make and
-// none does. Sound vocabularies have a few too, put in by hand, so it takes an orphan just where
-// training would have put the next merge's token, or more of them than hands would add.
+// A file of merges has no count or end mark, but cutting it off leaves orphans: tokens that a merge
+// could make and none does. A sound vocabulary may have a few, added by hand. So a file is refused
+// only if an orphan has the id after the last merge's, or if there are very many.
 void check_complete(const Source& vocabulary_file, const Source& merges_file,
                     const text::Lexicon& lexicon) {
   constexpr int max_orphans = 256;

@@ -123,7 +123,7 @@ std::optional<Choice> choose_step(const Folder& folder) {
                 fmt::format("using {}, the highest step in {}{}", highest, folder.name(), aside)};
 }
 
-/// Whatever a search would find, without the choice among TensorFlow's steps. Empty for nothing.
+/// The first of `files` that is present, or else any TensorFlow index. Empty if there is neither.
 std::string first_present(const Folder& folder, std::span<const std::string_view> files) {
   for (const std::string_view file : files) {
     if (folder.find(file)) return std::string(file);
@@ -195,7 +195,7 @@ Choice choose_weights(const Location& location) {
   if (file.empty()) explain_missing_weights(folder);
   if (file.ends_with(index_suffix)) return choose_step(folder).value_or(Choice{file});
 
-  // transformers' two formats are the same model as a rule. Another tool's files may not be.
+  // transformers' two formats normally hold the same model. Another tool's files may not.
   const bool has_nanogpt = file != search_order.back() && folder.find(search_order.back());
   const std::string other =
       has_nanogpt ? std::string(search_order.back()) : first_present(folder, {});

@@ -105,7 +105,7 @@ class ConvertedFile::Whole final : public Source {
 };
 
 bool is_converted(const Source& source) {
-  // This tells even a file that is cut off within its header.
+  // This recognises a file even if it is cut off within its header.
   if (has_signature(source)) return true;
   if (format_of(source) != Format::safetensors) return false;
   const std::uint64_t header_bytes = Cursor(source).number(length_bytes);
@@ -277,7 +277,7 @@ void ConvertedFile::verify() const {
 
 void ConvertedFile::verify(std::size_t tensor) const {
   Tally& tally = tallies_[tensor];
-  // A tally tells nothing of a tensor that was read in part, or twice.
+  // A tally counts only if the tensor was read whole, and just once.
   if (tally.bytes != tensors_[tensor].bytes()) {
     tally.crc = crc_of(tensors_[tensor].offset, tensors_[tensor].bytes());
     tally.bytes = tensors_[tensor].bytes();

@@ -12,7 +12,7 @@
 
 namespace gpt2::formats {
 
-/// Also if another tool has saved it again since, in which case it does not open.
+/// True also for a file that another tool has saved again, though that does not open.
 bool is_converted(const Source& source);
 
 class ConvertedFile final : public Folder {
@@ -39,7 +39,7 @@ class ConvertedFile final : public Folder {
   bool runs_at(Precision precision) const {
     return precision == precision_ || precision_ == Precision::f32;
   }
-  /// Fails as `invalid_input` unless it does.
+  /// Fails as `invalid_input` if it cannot run at that precision.
   void require(Precision precision) const;
 
   /// Fails unless every tensor matches its checksum. Bytes are summed as they are read, so after a

@@ -144,8 +144,8 @@ class Matcher {
   /// With `as_stored`, the weight is the tensor's transpose.
   model::Weight matrix_values(const Tensor& tensor, std::optional<LowRank> change, bool as_stored) {
     const StateDict& file = is_adapters(tensor) ? adapter_->state_dict : base_;
-    const bool may_have_holes = file.checksums.empty() && !file.converted;
-    model::Weight weight{float_source(tensor, as_stored, may_have_holes),
+    const bool may_have_gaps = file.checksums.empty() && !file.converted;
+    model::Weight weight{float_source(tensor, as_stored, may_have_gaps),
                          int(tensor.shape[as_stored ? 1 : 0]), int(tensor.shape[as_stored ? 0 : 1]),
                          tensor.offset};
     if (change) {
@@ -163,7 +163,7 @@ class Matcher {
 
   model::Weight vector(const std::string& key, int size) {
     const Tensor& tensor = floats(key, {size});
-    return {float_source(tensor, /*as_stored=*/false, /*may_have_holes=*/false), 1, size,
+    return {float_source(tensor, /*as_stored=*/false, /*may_have_gaps=*/false), 1, size,
             tensor.offset};
   }
 

@@ -12,7 +12,7 @@ namespace gpt2::formats {
 
 struct Adapter;
 
-/// The sizes that the tensors show, which are all but the heads. 0 where they do not.
+/// Every size but the number of heads, from the tensors. A size that they do not show is 0.
 ModelShape shape_of(const StateDict& state_dict);
 
 /// Uses every tensor that can change the logits, or fails. `adapter` may be null. The result points

@@ -93,8 +93,9 @@ class StateChooser {
     }
   }
 
-  /// Null if there is none. Under an unusual key, a second one may only repeat the names of the
-  /// first, as a moving average does. Any other would be a part of the model that is left out.
+  /// Null if there is none. A second state dict is allowed only if the first is under a usual key
+  /// and the second repeats its names, as a moving average does. Otherwise part of the model might
+  /// be left out.
   const Object* choose(std::vector<std::string>& notices) const {
     if (found_.empty()) return nullptr;
     const auto usual = std::ranges::find(found_, true, &Candidate::is_usual);

@@ -26,32 +26,31 @@ bool is_blank(float value) { return std::bit_cast<std::uint32_t>(value) == 0; }
 
 class StoredFloats final : public model::FloatSource {
  public:
-  StoredFloats(const Tensor& tensor, bool as_stored, bool may_have_holes)
+  StoredFloats(const Tensor& tensor, bool as_stored, bool may_have_gaps)
       : tensor_(tensor),
         as_stored_(as_stored),
-        may_have_holes_(may_have_holes && tensor.shape.size() == 2) {}
+        may_have_gaps_(may_have_gaps && tensor.shape.size() == 2) {}
 
   void read(std::uint64_t first, std::span<float> into, Precision precision) const override {
     fetch(first, into);
     check_range(tensor_, into, precision);
-    if (may_have_holes_) refuse_holes(first, into);
+    if (may_have_gaps_) refuse_gaps(first, into);
   }
 
  private:
-  static constexpr std::uint64_t least_hole = 256;
+  static constexpr std::uint64_t least_gap = 256;
 
   void fetch(std::uint64_t first, std::span<float> into) const {
     as_stored_ ? tensor_.read_as_stored(first, into) : tensor_.read(first, into);
   }
 
   std::uint64_t row() const { return tensor_.shape[as_stored_ ? 0 : 1]; }
-  /// This many consecutive values cover every column.
-  std::uint64_t window() const { return std::max(row(), least_hole); }
 
-  /// Counts consecutive values that are blank, or that are not, up to one window. The count starts
-  /// at value `at`, or just before it if `backward`.
+  /// Counts consecutive values that are blank, or that are not, as far as `is_gap` needs. The
+  /// count starts at value `at`, or just before it if `backward`.
   std::uint64_t run(std::uint64_t at, bool backward, bool blank) const {
-    const std::uint64_t most = std::min(window(), backward ? at : tensor_.count() - at);
+    const std::uint64_t most =
+        std::min(std::max(row(), least_gap), backward ? at : tensor_.count() - at);
     std::array<float, 256> buffer;
     for (std::uint64_t done = 0; done < most; done += buffer.size()) {
       const auto values =
@@ -65,22 +64,24 @@ class StoredFloats final : public model::FloatSource {
   }
 
   /// Pruning zeroes whole rows, whole columns, blocks or scattered weights. None of those gives a
-  /// run of zeros that breaks off inside a row, right beside a window without any zero.
-  bool is_hole(std::uint64_t start, std::uint64_t end) const {
+  /// run of zeros that breaks off inside a row, right beside a stretch without any zero.
+  bool is_gap(std::uint64_t start, std::uint64_t end) const {
     constexpr std::uint64_t least_part_of_row = 8;
-    if (end - start < least_hole) return false;
-    const bool dense_before = run(start, true, false) == window();
-    const bool dense_after = run(end, false, false) == window();
+    if (end - start < least_gap) return false;
+    // A row's worth of values covers every column.
+    const std::uint64_t dense = std::max<std::uint64_t>(row(), 64);
+    const bool dense_before = run(start, true, false) >= dense;
+    const bool dense_after = run(end, false, false) >= dense;
     // The first and last rows of a pruned block are dense on one side.
     if (end - start < row()) return dense_before && dense_after;
     return (dense_before && (row() - start % row()) % row() >= least_part_of_row) ||
            (dense_after && end % row() >= least_part_of_row);
   }
 
-  /// Every hole covers a multiple of `least_hole`, so the search starts only at those values.
-  void refuse_holes(std::uint64_t first, std::span<const float> values) const {
+  /// Every gap covers a multiple of `least_gap`, so the search starts only at those values.
+  void refuse_gaps(std::uint64_t first, std::span<const float> values) const {
     const std::uint64_t last = first + values.size();
-    for (std::uint64_t at = round_up(first, least_hole); at < last;) {
+    for (std::uint64_t at = round_up(first, least_gap); at < last;) {
       std::uint64_t start = at;
       std::uint64_t end = at;
       while (end < last && is_blank(values[end - first])) ++end;
@@ -89,16 +90,16 @@ class StoredFloats final : public model::FloatSource {
         if (start == first) start -= run(start, true, true);
         if (end == last) end += run(end, false, true);
       }
-      if (is_hole(start, end)) {
+      if (is_gap(start, end)) {
         refuse_zeros(tensor_, fmt::format("has a gap of zeros around value {}", at));
       }
-      at = round_up(std::max(end, at + 1), least_hole);
+      at = round_up(std::max(end, at + 1), least_gap);
     }
   }
 
   const Tensor& tensor_;
   bool as_stored_;
-  bool may_have_holes_;
+  bool may_have_gaps_;
 };
 
 void check_halves(const Tensor& tensor, std::span<const std::byte> into) {
@@ -218,8 +219,8 @@ void check_range(const Tensor& tensor, std::span<const float> values, Precision 
 }
 
 std::shared_ptr<const model::FloatSource> float_source(const Tensor& tensor, bool as_stored,
-                                                       bool may_have_holes) {
-  return std::make_shared<StoredFloats>(tensor, as_stored, may_have_holes);
+                                                       bool may_have_gaps) {
+  return std::make_shared<StoredFloats>(tensor, as_stored, may_have_gaps);
 }
 
 std::shared_ptr<const model::Int8Source> int8_source(const Int8Tensors& tensors) {

@@ -13,9 +13,9 @@ namespace gpt2::formats {
 void check_range(const Tensor& tensor, std::span<const float> values, Precision precision);
 
 /// With `as_stored`, a matrix that lies column after column is read in that order. With
-/// `may_have_holes`, a read fails on the run of zeros that a missing part of a download leaves.
+/// `may_have_gaps`, a read fails on the run of zeros that a missing part of a download leaves.
 std::shared_ptr<const model::FloatSource> float_source(const Tensor& tensor, bool as_stored,
-                                                       bool may_have_holes);
+                                                       bool may_have_gaps);
 
 /// The tensors of one int8 matrix in a converted file.
 struct Int8Tensors {

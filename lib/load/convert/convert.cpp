@@ -130,8 +130,8 @@ std::map<std::string, std::string> files_of(const formats::Checkpoint& model,
   return files;
 }
 
-/// A load reads the file from front to back, and keeps in memory all up to the last of the files.
-/// That includes the two tensors that it needs out of turn, to prepare the head.
+/// A load reads from front to back, and keeps everything up to the last `files/` tensor in memory.
+/// The two tensors that it needs early, to prepare the head, go in that part.
 int rank_in_file(const TensorHeader& tensor) {
   if (tensor.name == "ln_f.weight" || tensor.type == formats::Type::i32) return 0;
   if (tensor.name.starts_with(formats::converted::file_prefix)) return 1;
