@@ -115,7 +115,7 @@ check_sample() {
 
 check_samples() {
   ln -s "$model" модель
-  mcs -warnaserror "$root/examples/csharp/Talk.cs" -out:Talk.exe
+  LD_LIBRARY_PATH=$libdir quietly bash "$root/tests/package/csharp/run.sh" "$build/bin"
   check_sample env "LD_LIBRARY_PATH=$libdir" mono Talk.exe
 }
 
