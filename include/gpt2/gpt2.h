@@ -244,7 +244,14 @@ typedef struct gpt2_score_request {
   /// Gets the logits that follow each token. Returning 0 ends the request with an error.
   int32_t (*on_logits)(void* user_data, size_t position, const float* logits, size_t logit_count);
   int32_t priority;
-  int32_t reserved;
+  int32_t entropy;
+  int32_t skip_logprobs;  ///< For hidden states alone: C++'s `logprobs = false`.
+  int32_t split_punctuation;
+  const int32_t* hidden_layers;  ///< 0 is the embedding, and -1 the last layer.
+  size_t hidden_layer_count;
+  const char* const* word_list;  ///< In place of `text`.
+  size_t word_list_count;
+  const char* word_separator;  ///< NULL is a space.
 } gpt2_score_request;
 
 void gpt2_init_request(gpt2_request* request, size_t struct_size);
@@ -301,6 +308,13 @@ typedef struct gpt2_scores {
   size_t word_count;
   int32_t greedy;
   int32_t reserved;
+
+  const float* entropies;      ///< One for each token, or NULL without `entropy`.
+  const size_t* list_indices;  ///< One for each word, or NULL without `word_list`.
+  /// For each of the request's `hidden_layers`, `token_count` rows of `hidden_width` values.
+  const float* const* hidden;
+  size_t hidden_layer_count;
+  size_t hidden_width;
 } gpt2_scores;
 
 typedef struct gpt2_event {

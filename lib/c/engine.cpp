@@ -108,9 +108,9 @@ gpt2_error* gpt2_submit_score(gpt2_engine* engine, const gpt2_score_request* req
   return submit_to(engine, id, [&] {
     const gpt2_score_request from = completed(request);
     ScoreRequest copy = request_of(from);
-    return engine->events.expect({.user_data = from.user_data}, [&] {
-      return checked(engine->engine.submit_score(std::move(copy)));
-    });
+    return engine->events.expect(
+        {.user_data = from.user_data, .hidden = std::vector<const float*>(from.hidden_layer_count)},
+        [&] { return checked(engine->engine.submit_score(std::move(copy))); });
   });
 }
 

@@ -22,6 +22,8 @@ static_assert(GPT2_LOG_DEBUG == int(LogLevel::debug) && GPT2_LOG_INFO == int(Log
 // A field that is added later must not lie in what is padding today.
 static_assert(sizeof(gpt2_options) == offsetof(gpt2_options, base) + sizeof(void*));
 static_assert(sizeof(gpt2_request) == offsetof(gpt2_request, on_logits) + sizeof(void*));
+static_assert(sizeof(gpt2_score_request) ==
+              offsetof(gpt2_score_request, word_separator) + sizeof(void*));
 
 constexpr std::int32_t unset = -1;
 /// No struct will grow so far, so a larger size was never initialised.
@@ -230,15 +232,22 @@ Request request_of(const gpt2_request& from) {
 }
 
 ScoreRequest request_of(const gpt2_score_request& from) {
-  ScoreRequest request = {.text = text_of(from.text),
-                          .tokens = numbers_of(from.tokens, from.token_count, "tokens"),
-                          .bos = from.bos != 0,
-                          .special_tokens = from.special_tokens != 0,
-                          .context = text_of(from.context),
-                          .stride = from.stride,
-                          .words = from.words != 0,
-                          .word_boundary_correction = from.word_boundary_correction != 0,
-                          .priority = from.priority};
+  ScoreRequest request = {
+      .text = text_of(from.text),
+      .tokens = numbers_of(from.tokens, from.token_count, "tokens"),
+      .bos = from.bos != 0,
+      .special_tokens = from.special_tokens != 0,
+      .context = text_of(from.context),
+      .stride = from.stride,
+      .words = from.words != 0,
+      .word_boundary_correction = from.word_boundary_correction != 0,
+      .priority = from.priority,
+      .entropy = from.entropy != 0,
+      .hidden_layers = numbers_of(from.hidden_layers, from.hidden_layer_count, "hidden_layers"),
+      .logprobs = from.skip_logprobs == 0,
+      .split_punctuation = from.split_punctuation != 0,
+      .word_list = texts_of(from.word_list, from.word_list_count, "word_list")};
+  if (from.word_separator != nullptr) request.word_separator = from.word_separator;
   if (from.on_logits != nullptr) {
     request.on_logits = [call = from.on_logits, data = from.user_data](
                             std::size_t position, std::span<const float> logits) {

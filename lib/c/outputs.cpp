@@ -35,7 +35,14 @@ static_assert(sizeof(gpt2_word) == sizeof(Word) &&
               offsetof(gpt2_word, tokens) == offsetof(Word, tokens) &&
               offsetof(gpt2_word, surprisal_bits) == offsetof(Word, surprisal_bits));
 
-gpt2_scores view_of(const Scores& scores) {
+template <class T>
+const T* data_or_null(const std::vector<T>& items) {
+  return items.empty() ? nullptr : items.data();
+}
+
+gpt2_scores view_of(const Scores& scores, std::span<const float*> hidden) {
+  for (std::size_t i = 0; i < hidden.size(); ++i) hidden[i] = scores.hidden[i].data();
+  const bool has_states = !hidden.empty() && !scores.tokens.empty();
   return {.struct_size = sizeof(gpt2_scores),
           .logprob = scores.logprob,
           .perplexity = scores.perplexity,
@@ -49,7 +56,12 @@ gpt2_scores view_of(const Scores& scores) {
           .words = reinterpret_cast<const gpt2_word*>(scores.words.data()),
           .word_count = scores.words.size(),
           .greedy = scores.greedy,
-          .reserved = 0};
+          .reserved = 0,
+          .entropies = data_or_null(scores.entropies),
+          .list_indices = data_or_null(scores.list_indices),
+          .hidden = hidden.data(),
+          .hidden_layer_count = hidden.size(),
+          .hidden_width = has_states ? scores.hidden[0].size() / scores.tokens.size() : 0};
 }
 
 gpt2_plan view_of(const Plan& plan) {
@@ -157,10 +169,11 @@ const gpt2_event* EventReader::next() noexcept {
   const auto place = pending_.find(event.request);
   void* const user_data = place->second.user_data;
   const bool last = event.finish && --place->second.samples == 0;
+  if (last) hidden_ = std::move(place->second.hidden);
   if (last) pending_.erase(place);
 
   if (event.error != nullptr) error_ = {code_of(event.error->code), event.error->message.c_str()};
-  if (event.scores != nullptr) scores_ = view_of(*event.scores);
+  if (event.scores != nullptr) scores_ = view_of(*event.scores, hidden_);
   event_ = {.struct_size = sizeof(gpt2_event),
             .request = event.request,
             .text = event.text.empty() ? "" : event.text.data(),

@@ -22,7 +22,8 @@ class EventReader {
   /// What the events of a request need, until the last of them.
   struct Pending {
     void* user_data = nullptr;
-    int samples = 1;  ///< Those that have not ended.
+    int samples = 1;                        ///< Those that have not ended.
+    std::vector<const float*> hidden = {};  ///< Room for `gpt2_scores::hidden`.
   };
 
   /// Keeps `request` under the id that `submit` returns.
@@ -45,6 +46,7 @@ class EventReader {
   gpt2_event event_{};
   gpt2_error error_{};
   gpt2_scores scores_{};
+  std::vector<const float*> hidden_;
 };
 
 }  // namespace gpt2::c

@@ -1,7 +1,9 @@
 // What a C program cannot check: the C API beside the C++ one, and its use of the heap.
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "c/outputs.hpp"
@@ -76,6 +78,46 @@ TEST_CASE("the C API corrects for word boundaries as the C++ API does") {
   gpt2_step_until_event(engine.get());
   CHECK(gpt2_next_event(engine.get())->scores->words[1].surprisal_bits ==
         expected->words[1].surprisal_bits);
+}
+
+TEST_CASE("the C API measures a list of words as the C++ API does") {
+  const ModelFolder folder;
+  const bool logprobs = GENERATE(false, true);
+  const auto expected = open(folder.path())
+                            .score({.entropy = logprobs,
+                                    .hidden_layers = {0, -1},
+                                    .logprobs = logprobs,
+                                    .split_punctuation = true,
+                                    .word_list = {"a", "b."},
+                                    .word_separator = "  "});
+  REQUIRE(expected);
+
+  const auto engine = open_in_c(folder);
+  const std::array<std::int32_t, 2> layers = {0, -1};
+  const std::array<const char*, 2> words = {"a", "b."};
+  gpt2_score_request request;
+  gpt2_init_score_request(&request, sizeof request);
+  request.entropy = logprobs;
+  request.hidden_layers = layers.data();
+  request.hidden_layer_count = layers.size();
+  request.skip_logprobs = !logprobs;
+  request.split_punctuation = 1;
+  request.word_list = words.data();
+  request.word_list_count = words.size();
+  request.word_separator = "  ";
+  REQUIRE(gpt2_submit_score(engine.get(), &request, nullptr) == nullptr);
+  gpt2_step_until_event(engine.get());
+  const gpt2_scores& scores = *gpt2_next_event(engine.get())->scores;
+
+  CHECK((scores.text == std::string("a  b.") && (scores.scored > 0) == logprobs));
+  CHECK(std::ranges::equal(std::span(scores.list_indices, scores.word_count),
+                           std::array{0U, 1U, 1U}));
+  REQUIRE((scores.hidden_layer_count == 2 && (scores.entropies != nullptr) == logprobs));
+  for (int i : {0, 1}) {
+    CHECK(std::ranges::equal(std::span(scores.hidden[i], scores.token_count * scores.hidden_width),
+                             expected->hidden[i]));
+  }
+  if (logprobs) CHECK(scores.entropies[scores.token_count - 1] == expected->entropies.back());
 }
 
 TEST_CASE("the C API's diagnosis is the C++ API's") {
