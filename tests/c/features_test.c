@@ -177,7 +177,12 @@ static void a_choice_comes_with_the_probability_of_each(gpt2_engine* engine) {
   request.choice_count = 3;
   all = generate(engine, &request);
   CHECK(strcmp(all.text, choices[all.last.choice]) == 0 && all.last.choice_count == 3);
-  CHECK(fabs(all.last.choice_logprobs[1] - expected) < 1e-4);
+  OK(gpt2_submit(engine, &request, NULL));
+  gpt2_step(engine, INT64_MAX);
+  do {
+    event = gpt2_next_event(engine);
+  } while (!event->last);
+  CHECK(fabs(event->choice_logprobs[1] - expected) < 1e-4);
 }
 
 static void a_saved_sample_resumes(gpt2_engine* engine) {

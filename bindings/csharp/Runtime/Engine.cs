@@ -91,7 +91,7 @@ public sealed class Gpt2Engine : IDisposable {
 
   public Plan Plan { get; }
 
-  /// <summary>True when every request has had its last event, or the engine is disposed of.</summary>
+  /// <summary>True when every request has had its last event, and after Dispose.</summary>
   public bool Idle => disposed || Native.gpt2_idle(handle) != 0;
 
   /// <summary>A new object, to be disposed of, on the vocabulary that is in memory.</summary>
@@ -121,7 +121,7 @@ public sealed class Gpt2Engine : IDisposable {
     }
   }
 
-  /// <summary>The request's unfinished samples end with Finish.Cancelled in the next steps.</summary>
+  /// <summary>Its unfinished samples end with Finish.Cancelled in the next steps.</summary>
   public void Cancel(ulong request) {
     if (!disposed) Native.gpt2_cancel(handle, request);
   }
@@ -181,7 +181,8 @@ public sealed class Gpt2Engine : IDisposable {
     if (!disposed) call.Targets.MoveTo(handle.Targets, userData);
     if (fromLog == null) return id;
     Cancel(id);
-    throw new Gpt2Exception(ErrorCode.Internal, "`OnLog` threw, so the request is cancelled", fromLog);
+    throw new Gpt2Exception(ErrorCode.Internal, "`OnLog` threw, so the request is cancelled",
+                            fromLog);
   }
 
   unsafe Gpt2Event[] ReadEvents() {

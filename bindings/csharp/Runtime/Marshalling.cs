@@ -94,7 +94,8 @@ sealed class CallbackTarget {
       (CallbackTarget)GCHandle.FromIntPtr(userData).Target;
 }
 
-/// Owns targets. Their pointers are weak, so an engine that its own callback refers to is collected.
+/// Owns targets. Their pointers are weak, so a callback that refers to its engine does not keep
+/// that alive.
 sealed class CallbackTargets : IDisposable {
   readonly Dictionary<IntPtr, CallbackTarget> targets = new Dictionary<IntPtr, CallbackTarget>();
 

@@ -125,7 +125,7 @@ public struct ModelShape {
   public int Layers, Heads, Width, InnerWidth, Vocabulary, Positions;
 }
 
-/// <summary>The memory that a model or an engine takes, and the settings that were chosen.</summary>
+/// <summary>The memory that a model or an engine takes, and its chosen settings.</summary>
 public sealed class Plan {
   public readonly bool Fits;
   /// <summary>Empty if it fits. Else the numbers, and settings that would fit.</summary>
@@ -164,7 +164,7 @@ public sealed class Plan {
     QueueBytes = plan.queue_bytes;
   }
 
-  /// <summary>What the constructor with the same arguments would take. No weights are read.</summary>
+  /// <summary>What the constructor with the same arguments would take, from the headers.</summary>
   public static unsafe Plan ForEngine(string path, Options options = null) =>
       Make(options, (Arguments call, gpt2_options* native, out IntPtr plan) =>
           Native.gpt2_plan_engine(call.Text(path, nameof(path)), native, out plan));

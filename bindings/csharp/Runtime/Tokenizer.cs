@@ -56,7 +56,8 @@ public sealed class Tokenizer : IDisposable {
       for (var tokens = new int[bytes.Length];;) {
         call.Check(Native.gpt2_tokenizer_encode(
             Handle, call.Pin(bytes), Arguments.Count(bytes), Arguments.Flag(specialTokens),
-            Arguments.Flag(wholeText), call.Pin(tokens), Arguments.Count(tokens), out IntPtr count));
+            Arguments.Flag(wholeText), call.Pin(tokens), Arguments.Count(tokens),
+            out IntPtr count));
         bool fitted = (int)count <= tokens.Length;
         Array.Resize(ref tokens, (int)count);
         if (fitted) return tokens;
@@ -81,7 +82,7 @@ public sealed class Tokenizer : IDisposable {
 /// <summary>Compiles grammars for one tokenizer. It needs the library gpt2_grammar. Making one and
 /// compiling take from milliseconds to seconds, so keep both out of a frame.</summary>
 public sealed class GrammarCompiler : IDisposable {
-  delegate IntPtr Notation(VocabularyHandle vocabulary, IntPtr source, out ConstraintHandle grammar);
+  delegate IntPtr Notation(VocabularyHandle vocabulary, IntPtr source, out ConstraintHandle made);
 
   readonly VocabularyHandle vocabulary;
 

@@ -35,9 +35,9 @@ static class Layouts {
   public static void Print() {
     Console.WriteLine("#include <gpt2/grammar.h>");
     Console.WriteLine("#define HAS_SHAPE(x, size, real) \\");
-    Console.WriteLine("  (sizeof(x) == size && _Generic(x, float: 1, double: 1, default: 0) == real)");
-    foreach (Type type in typeof(Native).Assembly.GetTypes().Where(t => t.Name.StartsWith("gpt2_"))) {
-      Struct(type, type.Name);
+    Console.WriteLine("(sizeof x == size && _Generic(x, float: 1, double: 1, default: 0) == real)");
+    foreach (Type type in typeof(Native).Assembly.GetTypes()) {
+      if (type.Name.StartsWith("gpt2_")) Struct(type, type.Name);
     }
     foreach (Type type in new[] { typeof(ModelShape), typeof(TokenBias), typeof(TokenLogprob) }) {
       Struct(type, "gpt2_" + Snake(type.Name));

@@ -80,7 +80,8 @@ static class Facts {
       gpt2_init_options(out gpt2_options theirOptions, options.struct_size);
       gpt2_init_request(out gpt2_request theirRequest, request.struct_size);
       gpt2_init_score_request(out gpt2_score_request theirScore, score.struct_size);
-      Check(options.Equals(theirOptions) && request.Equals(theirRequest) && score.Equals(theirScore));
+      Check(options.Equals(theirOptions));
+      Check(request.Equals(theirRequest) && score.Equals(theirScore));
     }
   }
 
@@ -96,7 +97,7 @@ static class Facts {
       foreach (FieldInfo field in type.GetFields()) {
         object before = Activator.CreateInstance(type), after = Activator.CreateInstance(type);
         if (field.GetValue(before) is bool flag) field.SetValue(after, !flag);
-        else if (samples.TryGetValue(field.FieldType, out object value)) field.SetValue(after, value);
+        else if (samples.TryGetValue(field.FieldType, out object to)) field.SetValue(after, to);
         else continue;
         using (var call = new Arguments()) {
           object[] both = Array.ConvertAll(new[] { before, after }, given =>
@@ -105,7 +106,9 @@ static class Facts {
               (object)Options.ToNative((Options)given, call));
           FieldInfo twin = both[0].GetType().GetFields().Single(
               native => plain(native.Name.Replace("skip_", "")) == plain(field.Name));
-          if (twin.GetValue(both[0]).Equals(twin.GetValue(both[1]))) throw new Exception(field.Name);
+          if (Equals(twin.GetValue(both[0]), twin.GetValue(both[1]))) {
+            throw new Exception($"{field.Name} does not set {twin.Name}");
+          }
         }
       }
     }
@@ -121,7 +124,7 @@ static class Facts {
   public static void ControlsSteerTheText(Gpt2Engine engine) {
     Request request = Ask();
     request.MaxTokens = 3;
-    request.LogitBias = new[] { new TokenBias(TokenOf('x'), 200), new TokenBias(TokenOf('y'), 100) };
+    request.LogitBias = new[] { new TokenBias(TokenOf('x'), 99), new TokenBias(TokenOf('y'), 50) };
     request.NoRepeatNgram = 2;
     Check(Say(engine, request) == "xxy");
     request.Stop = new[] { "q", "xy" };
@@ -133,8 +136,8 @@ static class Facts {
     Check(events.Last().ChoiceLogprobs.Length == 2 && events.First().Choice == null);
 
     Gpt2Event first = engine.Stream(new Request { Temperature = 0, Logprobs = 2 }).First();
-    Check(first.TopLogprobs[0].Token == first.Token && first.TopLogprobs[0].Logprob == first.Logprob);
-    Check(engine.Idle);
+    Check(first.TopLogprobs[0].Token == first.Token);
+    Check(first.TopLogprobs[0].Logprob == first.Logprob && engine.Idle);
   }
 
   public static void EventsCarryUserDataUntilTheLast(Gpt2Engine engine) {
@@ -180,7 +183,8 @@ static class Facts {
       Check(Math.Abs(scores.Entropies[i] + row.Sum(l => Math.Exp(l) * l) / Math.Log(2)) < 1e-3);
     }
     Check(scores.Words.Select(word => word.Text).SequenceEqual(new[] { "é", "12", "." }));
-    Check(Math.Abs(scores.Words.Sum(word => word.SurprisalBits) * Math.Log(2) + scores.Logprob) < 1e-3);
+    double bits = scores.Words.Sum(word => word.SurprisalBits);
+    Check(Math.Abs(bits * Math.Log(2) + scores.Logprob) < 1e-3);
     Check(scores.Hidden.Length == 2 && !scores.Hidden[0].SequenceEqual(scores.Hidden[1]));
     Check(scores.Hidden[1].Length == scores.Tokens.Length * engine.Plan.Model.Width);
     scores = engine.Score(new ScoreRequest { WordList = new[] { "1 2", "3" } });
@@ -212,7 +216,7 @@ static class Facts {
     packed.Position = 0;
     var oneWay = new ModelFile(new DeflateStream(packed, CompressionMode.Decompress), bytes.Length);
     var behindAHeader = new MemoryStream(new byte[5].Concat(bytes).ToArray()) { Position = 5 };
-    foreach (ModelFile file in new[] { new ModelFile(bytes), new ModelFile(behindAHeader), oneWay }) {
+    foreach (var file in new[] { new ModelFile(bytes), new ModelFile(behindAHeader), oneWay }) {
       using (var opened = new Gpt2Engine(file)) Check(Say(opened) == expected);
     }
     Throws<IOException>(() => new Gpt2Model(oneWay));
