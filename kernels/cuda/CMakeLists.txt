@@ -1,1 +1,1 @@
-gpt2_add_cuda_kernels(attention.cu embed.cu few_rows.cu long_run.cu many_rows.cu summarise.cu)
+gpt2_add_cuda_kernels(attention.cu embed.cu few_rows.cu libraries.cu summarise.cu tiles.cu)

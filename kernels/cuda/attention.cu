@@ -1,24 +1,28 @@
-// Causal attention over the paged cache. A block takes one head of one run of queries.
+// Causal attention over the paged KV cache. A block takes one head of one run of queries.
 //
-// It goes through the text a tile of positions at a time, with an online softmax: what was summed
-// under a lower maximum is scaled down when a higher one turns up. So it needs no scratch that
-// grows with the context.
+// It goes through the positions a span at a time, with an online softmax: what was summed under a
+// lower maximum is scaled down when a higher one turns up. So it needs no scratch that grows with
+// the context. With few rows, several blocks share a head's spans, and the last of them to finish
+// joins their sums in the same way.
+#include <cfloat>
+
 #include "kernels/cuda/basics.cuh"
 
 namespace gpt2::kernels::cuda {
 namespace {
 
-constexpr int tile_positions = block_threads;
+constexpr int max_span = block_threads;
 static_assert(run_rows <= block_warps && max_head_size <= block_threads);
 
 struct Shared {
   alignas(16) float queries[run_rows][max_head_size];
-  float weights[run_rows][tile_positions];  ///< First the scores.
+  float weights[run_rows][max_span];  ///< They start as the scores.
   float highest[run_rows];
   float total[run_rows];
-  float shrink[run_rows];  ///< What this tile's maximum does to the sums before it.
-  int slots[tile_positions];
+  float shrink[run_rows];  ///< The factor for earlier sums, after this span's maximum.
+  int slots[max_span];
   Four sums[block_threads];
+  bool is_last;
 };
 
 template <class Cached>
@@ -28,7 +32,8 @@ class Head {
       : stage_(stage),
         row_(stage.rows[blockIdx.x]),
         first_input_(int(blockIdx.y) * stage.head_size),
-        fours_(stage.cached_size / 4) {
+        fours_(stage.cached_size / 4),
+        span_(gridDim.z > 1 ? stage.part_positions : max_span) {
     const std::size_t head_values = std::size_t(stage.pages) * page_positions * stage.cached_size;
     keys_ = static_cast<Cached*>(stage.keys) + blockIdx.y * head_values;
     values_ = static_cast<Cached*>(stage.values) + blockIdx.y * head_values;
@@ -43,27 +48,47 @@ class Head {
     store(values_ + place, i < stage_.head_size ? input(0)[2 * width + i] : 0);
   }
 
+  /// Whether this block is the one that reads the row's own position.
+  __device__ __forceinline__ bool reads_own_position() const {
+    return row_.position / span_ % gridDim.z == blockIdx.z;
+  }
+
   __device__ __forceinline__ void attend(Shared& shared) {
     if (row_.run == 0) return;
-    start(shared);
     const int positions = row_.position + row_.run;
-    for (int first = 0; first < positions; first += tile_positions) {
-      __syncthreads();  // The queries are there, and the last weights are no longer needed.
-      score(first + thread_index(), shared);
+    const int parts = min(int(gridDim.z), (positions + span_ - 1) / span_);
+    if (int(blockIdx.z) >= parts) return;
+
+    start(shared);
+    for (int first = int(blockIdx.z) * span_; first < positions; first += parts * span_) {
+      const int count = min(span_, positions - first);
+      __syncthreads();  // The queries are written, and the previous weights have been used.
+      score(first, count, shared);
       __syncthreads();
       if (warp_index() < row_.run) weigh(warp_index(), shared);
       __syncthreads();
-      add_values(first, min(tile_positions, positions - first), shared);
+      add_values(first, count, shared);
     }
-    write(shared);
+    write(parts > 1, shared);
+    if (parts == 1) return;
+    unsigned* arrivals = stage_.handoff.arrivals + blockIdx.x * gridDim.y + blockIdx.y;
+    if (is_last_to_arrive(arrivals, parts, shared.is_last)) join(parts);
   }
 
  private:
   __device__ __forceinline__ const float* input(int query) const {
     return stage_.from.data + (blockIdx.x + query) * stage_.from.stride + first_input_;
   }
+  __device__ __forceinline__ float* output(int query) const {
+    return stage_.to.data + (blockIdx.x + query) * stage_.to.stride + first_input_;
+  }
+  /// The weighted values, then the highest score, then the total weight.
+  __device__ __forceinline__ float* part_of(int query, int part) const {
+    const unsigned index = ((blockIdx.x + query) * gridDim.y + blockIdx.y) * gridDim.z + part;
+    return stage_.handoff.parts + index * (stage_.cached_size + 2);
+  }
   __device__ __forceinline__ int slot_of(int position) const {
-    const int page = stage_.tables[row_.table + position / page_positions];
+    const int page = stage_.lists[row_.table + position / page_positions];
     return page * page_positions + position % page_positions;
   }
   __device__ __forceinline__ std::size_t place_of(int slot) const {
@@ -79,15 +104,17 @@ class Head {
       shared.queries[query][i] = i < stage_.head_size ? input(query)[i] * stage_.scale : 0;
     }
     if (i < run_rows) {
-      shared.highest[i] = -INFINITY;
+      shared.highest[i] = -FLT_MAX;  // Finite, since a query may see nothing of this block's spans.
       shared.total[i] = 0;
     }
   }
 
   /// A thread takes a position.
-  __device__ __forceinline__ void score(int position, Shared& shared) const {
+  __device__ __forceinline__ void score(int first, int count, Shared& shared) const {
+    const int position = first + thread_index();
+    const bool in_span = thread_index() < count;
     float scores[run_rows] = {};
-    if (sees(row_.run - 1, position)) {
+    if (in_span) {
       const int slot = slot_of(position);
       shared.slots[thread_index()] = slot;
 #pragma unroll 4
@@ -103,27 +130,27 @@ class Head {
     }
 #pragma unroll
     for (int query = 0; query < run_rows; ++query) {
-      shared.weights[query][thread_index()] = sees(query, position) ? scores[query] : -INFINITY;
+      shared.weights[query][thread_index()] =
+          in_span && sees(query, position) ? scores[query] : -INFINITY;
     }
   }
 
   /// A warp takes a query.
   __device__ __forceinline__ static void weigh(int query, Shared& shared) {
     float* weights = shared.weights[query];
-    const float before = shared.highest[query];
+    const float before = lane_index() == 0 ? shared.highest[query] : -FLT_MAX;
     float highest = before;
-    for (int i = lane_index(); i < tile_positions; i += warp_lanes) {
+    for (int i = lane_index(); i < max_span; i += warp_lanes) {
       highest = fmaxf(highest, weights[i]);
     }
     highest = warp_max(highest);
 
     float total = 0;
-    for (int i = lane_index(); i < tile_positions; i += warp_lanes) {
+    for (int i = lane_index(); i < max_span; i += warp_lanes) {
       weights[i] = expf(weights[i] - highest);
       total += weights[i];
     }
     total = warp_sum(total);
-    __syncwarp();  // Every lane has read the old maximum.
     if (lane_index() != 0) return;
     shared.highest[query] = highest;
     shared.shrink[query] = expf(before - highest);
@@ -145,14 +172,15 @@ class Head {
       const Four value = to_float(load<4>(values + place_of(shared.slots[i])));
 #pragma unroll
       for (int query = 0; query < run_rows; ++query) {
-        // A weight of 0 would not keep out a later row's NaN.
+        // A later row's value may be NaN, which a weight of 0 would not remove.
         if (!sees(query, first + i)) continue;
         for (int k = 0; k < 4; ++k) sums_[query].at[k] += shared.weights[query][i] * value.at[k];
       }
     }
   }
 
-  __device__ __forceinline__ void write(Shared& shared) const {
+  /// Adds up the stripes, and writes either the result or this block's part of it.
+  __device__ __forceinline__ void write(bool as_part, Shared& shared) const {
     const int i = thread_index();
 #pragma unroll
     for (int query = 0; query < run_rows; ++query) {
@@ -165,8 +193,34 @@ class Head {
       for (int stripe = 0; stripe < block_threads / fours_; ++stripe) {
         sum += shared.sums[stripe * fours_ + i / 4].at[i % 4];
       }
-      float* to = stage_.to.data + (blockIdx.x + query) * stage_.to.stride + first_input_;
-      to[i] = sum / shared.total[query];
+      if (!as_part) {
+        output(query)[i] = sum / shared.total[query];
+        continue;
+      }
+      float* part = part_of(query, int(blockIdx.z));
+      part[i] = sum;
+      if (i > 0) continue;
+      part[stage_.cached_size] = shared.highest[query];
+      part[stage_.cached_size + 1] = shared.total[query];
+    }
+  }
+
+  __device__ __forceinline__ void join(int parts) const {
+    const int i = thread_index();
+    for (int query = 0; query < row_.run && i < stage_.head_size; ++query) {
+      float highest = -FLT_MAX;
+      for (int part = 0; part < parts; ++part) {
+        highest = fmaxf(highest, __ldcg(part_of(query, part) + stage_.cached_size));
+      }
+      float sum = 0;
+      float total = 0;
+      for (int part = 0; part < parts; ++part) {
+        const float* from = part_of(query, part);
+        const float shrink = expf(__ldcg(from + stage_.cached_size) - highest);
+        sum += shrink * __ldcg(from + i);
+        total += shrink * __ldcg(from + stage_.cached_size + 1);
+      }
+      output(query)[i] = sum / total;
     }
   }
 
@@ -174,6 +228,7 @@ class Head {
   Row row_;
   int first_input_;
   int fours_;  ///< In one cached value.
+  int span_;
   Cached* keys_;
   Cached* values_;
   Four sums_[run_rows] = {};
@@ -185,22 +240,23 @@ __global__ void __launch_bounds__(block_threads) store_kv_kernel(const Attention
 }
 
 template <class Cached>
-__global__ void __launch_bounds__(block_threads) attend_kernel(const Attention stage) {
+__global__ void __launch_bounds__(block_threads, 2) attend_kernel(const Attention stage) {
   __shared__ Shared shared;
   Head<Cached> head(stage);
-  // No other block needs a lone row's key, so it can do without a launch of its own.
-  if (gridDim.x == 1) head.store_kv();
+  // Only one block reads a lone row's key and value, so that block caches them, and saves a launch.
+  if (gridDim.x == 1 && head.reads_own_position()) head.store_kv();
   head.attend(shared);
 }
 
 template <class Cached>
 cudaError_t attend_as(const Attention& stage, int rows, cudaStream_t stream) {
-  const dim3 blocks(rows, stage.heads);
   if (rows > 1) {
     const int threads = (stage.cached_size + warp_lanes - 1) / warp_lanes * warp_lanes;
-    const cudaError_t status = launch(store_kv_kernel<Cached>, blocks, threads, stream, stage);
+    const cudaError_t status =
+        launch(store_kv_kernel<Cached>, dim3(rows, stage.heads), threads, stream, stage);
     if (status != cudaSuccess) return status;
   }
+  const dim3 blocks(rows, stage.heads, rows <= few_rows ? stage.parts : 1);
   return launch(attend_kernel<Cached>, blocks, block_threads, stream, stage);
 }
 

@@ -1,12 +1,12 @@
-// What all kernels share: wide loads, f16, and sums across a warp.
+// What all kernels share: the launch, wide loads, f16, and sums across threads and blocks.
 #pragma once
 
 #include <cuda_fp16.h>
+#include <cuda_runtime.h>
 
 #include <cmath>
 
 #include "kernels/cuda/kernels.hpp"
-#include "kernels/cuda/launch.cuh"
 
 namespace gpt2::kernels::cuda {
 
@@ -15,6 +15,19 @@ constexpr int block_warps = 8;
 constexpr int block_threads = block_warps * warp_lanes;
 constexpr unsigned all_lanes = 0xFFFFFFFF;
 
+/// Every kernel takes its arguments as one struct, and is launched through this.
+template <class Arguments>
+cudaError_t launch(void (*kernel)(Arguments), dim3 blocks, int threads, cudaStream_t stream,
+                   Arguments arguments) {
+  if (stream == load_only) {
+    cudaFuncAttributes attributes;
+    return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel));
+  }
+  void* pointers[] = {&arguments};
+  return cudaLaunchKernel(kernel, blocks, dim3(threads), pointers, 0, stream);
+}
+
+__device__ __forceinline__ int thread_count() { return static_cast<int>(blockDim.x); }
 __device__ __forceinline__ int thread_index() { return static_cast<int>(threadIdx.x); }
 __device__ __forceinline__ int lane_index() { return thread_index() % warp_lanes; }
 __device__ __forceinline__ int warp_index() { return thread_index() / warp_lanes; }
@@ -60,10 +73,10 @@ __device__ __forceinline__ float add_products(float sum, const Pack<float, Count
   return sum;
 }
 
-/// Every lane gets the result, as from the next.
-template <class T>
+/// The sum over each group of `Lanes` neighbouring lanes. Every lane gets its group's result.
+template <int Lanes = warp_lanes, class T>
 __device__ __forceinline__ T warp_sum(T value) {
-  for (int distance = warp_lanes / 2; distance > 0; distance /= 2) {
+  for (int distance = Lanes / 2; distance > 0; distance /= 2) {
     value += __shfl_xor_sync(all_lanes, value, distance);
   }
   return value;
@@ -74,6 +87,20 @@ __device__ __forceinline__ float warp_max(float value) {
     value = fmaxf(value, __shfl_xor_sync(all_lanes, value, distance));
   }
   return value;
+}
+
+/// Whether this block is the last of `blocks` to have written its part of a `Handoff`. That
+/// block must read the parts with __ldcg, which passes by its multiprocessor's cache. `flag` is
+/// shared, and may be memory that the block was using until now.
+__device__ __forceinline__ bool is_last_to_arrive(unsigned* arrivals, unsigned blocks, bool& flag) {
+  __threadfence();
+  __syncthreads();  // Every thread's part is written before the block reports.
+  if (thread_index() == 0) {
+    flag = atomicInc(arrivals, blocks - 1) == blocks - 1;  // The last resets the count.
+    __threadfence();
+  }
+  __syncthreads();
+  return flag;
 }
 
 }  // namespace gpt2::kernels::cuda

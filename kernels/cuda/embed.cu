@@ -10,7 +10,7 @@ __global__ void __launch_bounds__(block_threads) embed_kernel(const Embed stage)
   const Row row = stage.rows[blockIdx.x];
   const float* position = stage.positions + std::size_t(row.position) * tokens.inputs;
 
-  for (int column = 4 * thread_index(); column < tokens.columns; column += block_columns) {
+  for (int column = 4 * thread_index(); column < tokens.columns; column += 4 * thread_count()) {
     Weights<F> weights;
     weights.fetch(tokens, row.token, column);
     Four values = weights.widened();
@@ -31,7 +31,8 @@ __global__ void __launch_bounds__(block_threads) embed_kernel(const Embed stage)
 
 cudaError_t embed(const Embed& stage, int rows, cudaStream_t stream) {
   return with_format(stage.tokens.format, [&](auto format) {
-    return launch(embed_kernel<decltype(format)::value>, rows, block_threads, stream, stage);
+    return launch(embed_kernel<decltype(format)::value>, rows, row_threads(stage.tokens.columns),
+                  stream, stage);
   });
 }
 

@@ -1,4 +1,4 @@
-// A whole linear stage in one launch: norm, product, bias, and activation or residual.
+// A linear stage of up to 8 rows in one launch: norm, product, bias, and activation or residual.
 //
 // With few rows the cost is that of reading the weights, so each is read once, by the warp that
 // owns its output. Every block works out the inputs for itself, which is cheaper than a launch.
@@ -7,15 +7,18 @@
 namespace gpt2::kernels::cuda {
 namespace {
 
+/// Columns that a block covers at once.
+constexpr int block_columns = block_warps * group_inputs;
+
 /// A warp's outputs, for all rows. Each lane holds a part of every sum.
 template <Format F, int Rows, int Outputs>
-class Tile {
+class WarpSums {
  public:
   static_assert(Rows * Outputs <= warp_lanes);
 
-  /// Each of the first lanes will finish one result. What is added to that is fetched now, so that
-  /// the wait is over by then.
-  __device__ __forceinline__ explicit Tile(const Linear& stage)
+  /// Each of the first lanes will finish one result. Its bias and residual are fetched now, so that
+  /// they have arrived by then.
+  __device__ __forceinline__ explicit WarpSums(const Linear& stage)
       : stage_(stage), first_output_((int(blockIdx.x) * block_warps + warp_index()) * Outputs) {
     if (lane_index() >= Rows * Outputs) return;
     const int output = first_output_ + lane_index() % Outputs;
@@ -85,24 +88,23 @@ class Tile {
 
 /// Blocks that share a multiprocessor's registers. Left to choose, ptxas spills to fit one more.
 template <Format F, int Rows, int Outputs>
-[[maybe_unused]] constexpr int resident_blocks = Rows > 2
-                                                     ? 1
-                                                     : (Outputs > 1 || F == Format::f32 ? 2 : 3);
+[[maybe_unused]] constexpr int resident_blocks =
+    Rows == 1 && Outputs == 1 && F != Format::f32 ? 3 : 2;
 
 template <Format F, int Rows, int Outputs>
 __global__ void __launch_bounds__(block_threads, (resident_blocks<F, Rows, Outputs>))
-    multiply_kernel(const Linear stage) {
+    few_rows_kernel(const Linear stage) {
   __shared__ Moments moments[Rows];
   __shared__ Four inputs[Rows][block_threads];
 
-  Tile<F, Rows, Outputs> tile(stage);
+  WarpSums<F, Rows, Outputs> sums(stage);
   for (int first = 0; first < stage.matrix.columns; first += block_columns) {
-    tile.fetch(first);
+    sums.fetch(first);
     if (first == 0 && stage.norm.gain != nullptr && warp_index() < Rows) {
       const Moments found = Input(stage, warp_index()).moments();
       if (lane_index() == 0) moments[warp_index()] = found;
     }
-    __syncthreads();  // The moments are there, and the last inputs are no longer needed.
+    __syncthreads();  // The moments are written, and the previous inputs have been used.
 
     if (const int column = first + 4 * thread_index(); column < stage.matrix.columns) {
 #pragma unroll
@@ -111,30 +113,30 @@ __global__ void __launch_bounds__(block_threads, (resident_blocks<F, Rows, Outpu
       }
     }
     __syncthreads();
-    tile.add(first, inputs);
+    sums.add(first, inputs);
   }
-  if constexpr (F == Format::int8) tile.add_exact(moments);
-  tile.write();
+  if constexpr (F == Format::int8) sums.add_exact(moments);
+  sums.write();
 }
 
 template <Format F, int Rows, int Outputs>
 cudaError_t multiply_as(const Linear& stage, cudaStream_t stream) {
   constexpr int outputs = block_warps * Outputs;
   static_assert(block_outputs % outputs == 0);
-  // The padding too, where a row that overflowed may have left NaN.
-  return launch(multiply_kernel<F, Rows, Outputs>, padded_outputs(stage.matrix) / outputs,
+  // The padding is written too, since a row that overflowed may have left NaN there.
+  return launch(few_rows_kernel<F, Rows, Outputs>, padded_outputs(stage.matrix) / outputs,
                 block_threads, stream, stage);
 }
 
 template <Format F>
 cudaError_t multiply_as(const Linear& stage, int rows, cudaStream_t stream) {
-  // As many as keep a block's columns in 64 registers.
-  constexpr int outputs = F == Format::f32 ? 2 : 4;
+  // More outputs for each warp would need so many registers that only one block fits.
+  constexpr int outputs = F == Format::f32 ? 1 : 2;
   switch (rows) {
     case 1:  // A layer needs a warp for each output to fill a large card. The head does not.
       return stage.picked == nullptr ? multiply_as<F, 1, 1>(stage, stream)
-                                     : multiply_as<F, 1, outputs>(stage, stream);
-    case 2:  // Four outputs would spill, with two blocks to a multiprocessor.
+                                     : multiply_as<F, 1, (F == Format::f32 ? 1 : 4)>(stage, stream);
+    case 2:
       return multiply_as<F, 2, 2>(stage, stream);
     case 4:
       return multiply_as<F, 4, outputs>(stage, stream);
@@ -147,7 +149,7 @@ cudaError_t multiply_as(const Linear& stage, int rows, cudaStream_t stream) {
 
 }  // namespace
 
-cudaError_t multiply(const Linear& stage, int rows, cudaStream_t stream) {
+cudaError_t multiply_few_rows(const Linear& stage, int rows, cudaStream_t stream) {
   return with_format(stage.matrix.format, [&](auto format) {
     return multiply_as<decltype(format)::value>(stage, rows, stream);
   });

@@ -1,23 +1,38 @@
-// The weights, inputs and results of a linear stage. A lane holds four columns, and a warp a group.
+// The weights, inputs and results of a linear stage. Threads handle them four columns at a time.
 #pragma once
 
+#include <cstring>
 #include <type_traits>
 
 #include "kernels/cuda/basics.cuh"
 
 namespace gpt2::kernels::cuda {
 
-/// Columns that a block covers at once.
-constexpr int block_columns = block_warps * group_inputs;
+/// Threads for a kernel in which a block takes a row, and each thread four columns at a time.
+constexpr int row_threads(int columns) {
+  return std::min(block_threads, (columns + group_inputs - 1) / group_inputs * warp_lanes);
+}
 
-/// Four weights as they are stored. Loading and widening are apart, so that other work can go on
-/// while the load is under way.
+/// Loads through the cache for data that no kernel writes.
+template <class T>
+__device__ __forceinline__ T load_read_only(const void* from) {
+  using Words = std::conditional_t<sizeof(T) == 4, unsigned,
+                                   std::conditional_t<sizeof(T) == 8, uint2, uint4>>;
+  const Words words = __ldg(static_cast<const Words*>(from));
+  T value;
+  memcpy(&value, &words, sizeof value);
+  return value;
+}
+
+/// Four weights as they are stored. Fetching and widening are separate, so that other work can go
+/// on while the load is under way.
 template <Format F>
 struct Weights {
   using Stored = std::conditional_t<F == Format::f32, float, Half>;
 
   __device__ __forceinline__ void fetch(const Matrix& matrix, std::size_t output, int column) {
-    stored = load<4>(static_cast<const Stored*>(matrix.values) + output * matrix.columns + column);
+    const auto* values = static_cast<const Stored*>(matrix.values);
+    stored = load_read_only<Pack<Stored, 4>>(values + output * matrix.columns + column);
   }
   __device__ __forceinline__ Four widened() const { return to_float(stored); }
 
@@ -28,11 +43,11 @@ template <>
 struct Weights<Format::int8> {
   __device__ __forceinline__ void fetch(const Matrix& matrix, std::size_t output, int column) {
     const std::size_t place = output * matrix.columns + column;
-    bytes = static_cast<const std::uint32_t*>(matrix.values)[place / 4];
+    bytes = load_read_only<std::uint32_t>(static_cast<const std::int8_t*>(matrix.values) + place);
     scale = matrix.scales[place / group_inputs];
   }
 
-  // Converting an integer runs at a quarter of the speed of putting it into the low bits of 2^23.
+  // Putting a byte into the low bits of 2^23 is four times as fast as converting an integer.
   __device__ __forceinline__ Four widened() const {
     Four wide;
     for (int i = 0; i < 4; ++i) {
@@ -46,20 +61,30 @@ struct Weights<Format::int8> {
   Half scale;
 };
 
-/// The Walsh-Hadamard transform of the warp's group, over its size. It undoes the rotation of int8
-/// weights, whether it is applied to them or to their inputs.
-__device__ __forceinline__ Four unrotated(const Four& group) {
-  const float* a = group.at;
-  Four result = {{(a[0] + a[1]) + (a[2] + a[3]), (a[0] - a[1]) + (a[2] - a[3]),
-                  (a[0] + a[1]) - (a[2] + a[3]), (a[0] - a[1]) - (a[2] - a[3])}};
-  for (float& value : result.at) {
-    for (int distance = 1; distance < warp_lanes; distance *= 2) {
+/// The Walsh-Hadamard transform of a group, divided by its size. It undoes the rotation of int8
+/// weights, whether it is applied to them or to their inputs. Neighbouring lanes share the group,
+/// and hold `Count` values each. Takes a whole warp.
+template <int Count>
+__device__ __forceinline__ Pack<float, Count> unrotated(Pack<float, Count> values) {
+#pragma unroll
+  for (int distance = 1; distance < Count; distance *= 2) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      if ((i & distance) != 0) continue;
+      const float other = values.at[i + distance];
+      values.at[i + distance] = values.at[i] - other;
+      values.at[i] += other;
+    }
+  }
+#pragma unroll
+  for (float& value : values.at) {
+    for (int distance = 1; distance < group_inputs / Count; distance *= 2) {
       const float other = __shfl_xor_sync(all_lanes, value, distance);
       value = other + ((lane_index() & distance) != 0 ? -value : value);
     }
     value /= group_inputs;
   }
-  return result;
+  return values;
 }
 
 struct Moments {
@@ -67,7 +92,7 @@ struct Moments {
   float inverse_deviation;
 };
 
-/// One row of a stage's input, as its layer norm leaves it.
+/// One row of a stage's input, and its layer norm.
 class Input {
  public:
   __device__ __forceinline__ Input(const Linear& stage, int row)
@@ -75,31 +100,33 @@ class Input {
         values_(stage.from.data +
                 (stage.picked != nullptr ? stage.picked[row].row : row) * stage.from.stride) {}
 
-  /// Takes a whole warp.
+  /// `Lanes` neighbouring lanes share the row. Takes a whole warp.
+  template <int Lanes = warp_lanes>
   __device__ __forceinline__ Moments moments() const {
+    const int first = 4 * (lane_index() % Lanes);
     const int width = stage_.matrix.inputs;
     float sum = 0;
-    for (int column = 4 * lane_index(); column < width; column += group_inputs) {
+    for (int column = first; column < width; column += 4 * Lanes) {
       const Four values = load<4>(values_ + column);
       for (const float value : values.at) sum += value;
     }
-    const float mean = warp_sum(sum) / float(width);
+    const float mean = warp_sum<Lanes>(sum) / float(width);
 
     float squares = 0;
-    for (int column = 4 * lane_index(); column < width; column += group_inputs) {
+    for (int column = first; column < width; column += 4 * Lanes) {
       const Four values = load<4>(values_ + column);
       for (int i = 0; i < 4; ++i) {
         const float centred = column + i < width ? values.at[i] - mean : 0;
         squares += centred * centred;
       }
     }
-    return {mean, rsqrtf(warp_sum(squares) / float(width) + stage_.norm.epsilon)};
+    return {mean, rsqrtf(warp_sum<Lanes>(squares) / float(width) + stage_.norm.epsilon)};
   }
 
-  /// What to multiply with four weights of format `F`. Takes a whole warp.
+  /// What to multiply with four weights as they are stored in format `F`. Takes a whole warp.
   template <Format F>
   __device__ __forceinline__ Four four(int column, const Moments& moments) const {
-    Four values = normed<4>(column, moments);
+    Four values = normed(raw<4>(column), column, moments);
     if constexpr (F == Format::int8) {
       for (int k = 0; stage_.matrix.exact_from != nullptr && k < exact_inputs; ++k) {
         const int exact = stage_.matrix.exact_from[k];
@@ -113,13 +140,17 @@ class Input {
   /// What to multiply with one of the exact weights.
   __device__ __forceinline__ float exact(int index, const Moments& moments) const {
     const int column = stage_.matrix.exact_from[index];
-    return column < 0 ? 0 : normed<1>(column, moments).at[0];
+    return column < 0 ? 0 : normed(raw<1>(column), column, moments).at[0];
   }
 
- private:
   template <int Count>
-  __device__ __forceinline__ Pack<float, Count> normed(int column, const Moments& moments) const {
-    Pack<float, Count> values = load<Count>(values_ + column);
+  __device__ __forceinline__ Pack<float, Count> raw(int column) const {
+    return load<Count>(values_ + column);
+  }
+
+  template <int Count>
+  __device__ __forceinline__ Pack<float, Count> normed(Pack<float, Count> values, int column,
+                                                       const Moments& moments) const {
     if (stage_.norm.gain == nullptr) return values;
     const Pack<float, Count> gain = load<Count>(stage_.norm.gain + column);
     const Pack<float, Count> bias = load<Count>(stage_.norm.bias + column);
@@ -130,6 +161,7 @@ class Input {
     return values;
   }
 
+ private:
   const Linear& stage_;
   const float* values_;
 };

@@ -5,8 +5,8 @@ if(NOT GPT2_WITH_CUDA)
 endif()
 
 target_sources(gpt2 PRIVATE
-  backend.cpp batch.cpp blas.cpp graphs.cpp layout.cpp libraries.cpp session.cpp status.cpp
-  self_test.cpp upload.cpp)
+  backend.cpp batch.cpp blas.cpp graphs.cpp hidden_states.cpp layout.cpp libraries.cpp
+  pass.cpp self_test.cpp session.cpp status.cpp upload.cpp)
 get_filename_component(library_folder "${GPT2_CUDART}" DIRECTORY)
 if(WIN32)
   # The DLLs are beside nvcc, and from CUDA 13 on in a folder below it.

@@ -3,32 +3,61 @@
 
 #include <optional>
 #include <span>
+#include <type_traits>
 
 #include "cuda/graphs.hpp"
 #include "cuda/layout.hpp"
 
 namespace gpt2::cuda {
 
+/// Puts work in a stream. After a call has failed, it makes no more.
+struct Queue {
+  template <class T>
+  void copy(const std::type_identity_t<T>* to, std::span<T> from, cudaMemcpyKind kind) {
+    if (status != cudaSuccess) return;
+    status = cudaMemcpyAsync(const_cast<std::remove_const_t<T>*>(to), from.data(),
+                             from.size_bytes(), kind, stream);
+  }
+  void launch(cudaGraphExec_t graph) {
+    if (status == cudaSuccess) status = cudaGraphLaunch(graph, stream);
+  }
+
+  cudaStream_t stream;
+  cudaError_t status = cudaSuccess;
+};
+
+/// Nothing here waits for the card. Results are valid once the queued work has finished.
 class Batch {
  public:
-  /// The arena's memory must be pinned, or the copies would wait for the card.
-  Batch(const kernels::Kernels& kernels, const model::Capacity& capacity, const ModelShape& shape,
-        bool cudnn, Arena& arena);
+  /// The arena's memory must be pinned, or copies would wait for the card. So must `logits`, which
+  /// has room for the rows that want all of theirs.
+  Batch(const model::Capacity& capacity, int vocabulary, const FastPaths& paths,
+        std::span<float> logits, Arena& arena);
 
-  /// Queues the work, and does not wait. That is all of it, unless the batch `has_more`.
-  cudaError_t enqueue(std::span<const model::Row> rows, const Layout& layout, const Graphs& graphs,
-                      cudaStream_t stream) noexcept;
+  /// cuDNN serves only in a graph, so it is left out of a batch that will stop between layers.
+  void describe(std::span<const model::Row> rows, bool in_one_graph = true) noexcept;
+  /// Describes the batch that follows `before` if each of its sequences takes the token that the
+  /// card draws. `rows` are those of `before`. False if there is no such guess.
+  bool describe_next(const Batch& before, std::span<const model::Row> rows) noexcept;
+  /// Whether the two ask the same of the card, to the byte.
+  bool is_same_as(const Batch& other) const noexcept;
 
-  /// A batch for hidden states stops after each layer whose states are wanted, so that one buffer
-  /// serves them all. Once the stream is idle, `enqueue_more` stores them and queues what follows.
-  bool has_more() const noexcept { return layers_queued_.has_value(); }
-  cudaError_t enqueue_more(const Layout& layout, const Graphs& graphs,
-                           cudaStream_t stream) noexcept;
+  // The work, in the order in which it is queued.
+  void send(Queue& queue, const Layout& layout) const noexcept;
+  /// After `describe_next`: the card fills in the rows' tokens, both there and here.
+  void draw_tokens(Queue& queue, const Layout& layout) const noexcept;
+  void compute_body(Queue& queue, const Graphs& graphs) const noexcept;
+  void compute_head(Queue& queue, const Layout& layout, const Graphs& graphs) const noexcept;
 
-  /// Once the stream is idle, these are as in `model::Backend`.
-  std::span<float> logits(int row) const noexcept;
-  model::Candidates candidates(int row) const noexcept;
+  int bucket() const { return bucket_for(row_count_, capacity_.rows); }
+
   model::TargetScore score(int row) const noexcept;
+  /// If not, the row's logits have come to the host.
+  bool has_summary(int row) const noexcept { return wanted_[places_[row].wanted].target >= 0; }
+  model::Candidates candidates(int row, std::span<model::Candidate> into) const noexcept;
+  std::span<float> logits(int row) const noexcept;
+
+  static std::size_t logits_stride(int vocabulary) { return round_up(vocabulary, 16); }
 
  private:
   /// Where a row's results are.
@@ -37,32 +66,28 @@ class Batch {
     int logits = 0;
   };
 
-  /// Returns the number of entries in the page tables.
-  int describe(std::span<const model::Row> rows, int bucket) noexcept;
-  cudaError_t send_wanted(int first, const Layout& layout, cudaStream_t stream) noexcept;
-  cudaError_t enqueue_head(const Layout& layout, const Graphs& graphs,
-                           cudaStream_t stream) noexcept;
-  int round_bucket(int first) const noexcept;
-  void list_wanted(std::span<const model::Row> rows) noexcept;
-  std::span<float> logits_at(int index) const { return logits_.subspan(index * stride_, stride_); }
+  void describe_rows(std::span<const model::Row> rows, bool cudnn) noexcept;
+  void describe_wanted(std::span<const model::Row> rows) noexcept;
+  std::optional<device::Controls> describe_controls(const model::Row& row) noexcept;
+  template <class T>
+  device::List add_list(std::span<const T> items) noexcept;
+  /// The head takes the wanted rows in rounds of `logit_rows`. This one starts at `first`.
+  int round_size(int first) const { return std::min(capacity_.logit_rows, wanted_count_ - first); }
+  int round_bucket(int first) const { return bucket_for(round_size(first), capacity_.logit_rows); }
+  void send_round(Queue& queue, const Layout& layout, int first) const noexcept;
 
-  const kernels::Kernels& kernels_;
   model::Capacity capacity_;
   int vocabulary_;
-  std::size_t width_;
-  std::size_t stride_;
-  bool cudnn_;
+  FastPaths paths_;
   Agenda agenda_;
-  /// The head takes these in rounds of `logit_rows`.
+  int row_count_ = 0;
+  int list_words_ = 0;
   std::span<device::Wanted> wanted_;
   int wanted_count_ = 0;
   std::span<device::Summary> summaries_;
-  std::span<float> logits_;  ///< Before the head runs, it holds the final norm and hidden states.
-  std::optional<int> layers_queued_;  ///< While `has_more`. -1 before the embedding.
+  std::span<float> logits_;
   std::span<Place> places_;
-  std::span<const model::Row> rows_;
-  std::span<model::Candidate> best_;  ///< Those of the row that was last asked for.
-  std::span<float> scratch_;
+  std::span<model::Row> guessed_rows_;
 };
 
 }  // namespace gpt2::cuda

@@ -4,7 +4,6 @@
 
 #include "base/failure.hpp"
 #include "cuda/status.hpp"
-#include "gpt2/options.hpp"
 
 namespace gpt2::cuda {
 namespace {
@@ -52,10 +51,6 @@ Blas::Blas(const SharedLibrary& cublas, const Card& card, cudaStream_t stream)
 }
 
 Blas::~Blas() { library_->destroy(library_->handle); }
-
-std::uint64_t Blas::workspace_bytes(const Card& card) {
-  return MiB(card.capability >= 90 ? 32 : 4);
-}
 
 void Blas::use_workspace(std::span<std::byte> memory) const {
   const auto set = library_->find<decltype(cublasSetWorkspace_v2)>("cublasSetWorkspace_v2");

@@ -19,8 +19,9 @@ class Blas {
   Blas(const SharedLibrary& cublas, const Card& card, cudaStream_t stream);
   ~Blas();
 
-  /// What NVIDIA advises for such a card.
-  static std::uint64_t workspace_bytes(const Card& card);
+  /// NVIDIA advises this before sm_90, and 32 MiB from then on. cuBLAS works with either. One size
+  /// for all cards makes a plan the same with a card and without.
+  static constexpr std::uint64_t workspace_bytes = 4 << 20;
   void use_workspace(std::span<std::byte> memory) const;
 
   /// to[row][output] = inputs[row] · weights[output], summed and written in f32.

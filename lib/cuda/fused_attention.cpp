@@ -5,7 +5,7 @@
 
 namespace gpt2::cuda {
 
-// What no build and no version of cuDNN could serve is refused first, and without loading it.
+// A card or a shape that no version of cuDNN serves is refused before cuDNN is loaded.
 std::unique_ptr<FusedAttention> FusedAttention::make(const Card& card, const Shape& shape,
                                                      CUstream_st* stream) {
   if (card.capability < 80) {

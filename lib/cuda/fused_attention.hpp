@@ -1,4 +1,4 @@
-// cuDNN's fused attention, for one text's run of prompt rows against the paged cache.
+// cuDNN's fused attention, for one sequence's prefill rows against the paged KV cache.
 #pragma once
 
 #include <cstdint>
@@ -42,7 +42,8 @@ class FusedAttention {
                                               CUstream_st* stream);
   virtual ~FusedAttention() = default;
 
-  /// Is called while the stream is being captured. The graph must not outlive this object.
+  /// Call it once outside a capture first, which loads its kernel. A graph that holds it must not
+  /// outlive this object.
   virtual void enqueue(const Operands& operands) = 0;
 };
 

@@ -1,41 +1,53 @@
-// The forward pass, recorded once for each size of batch. A small model is bound by launches, and a
-// graph makes one of all its stages. Recording at the start also makes CUDA load every kernel then.
+// The forward pass, recorded once for each size of batch. A small model's time goes to launches,
+// and a graph replaces them all with one. Recording at the start also makes CUDA load every kernel
+// then.
 #pragma once
 
 #include <map>
 #include <memory>
+#include <mutex>
 
-#include "cuda/fused_attention.hpp"
-#include "cuda/layout.hpp"
-#include "cuda/session.hpp"
+#include "cuda/pass.hpp"
 
 namespace gpt2::cuda {
+
+/// The fastest route for each number of rows. A model's engines share it, so they all sum alike.
+class RouteTable {
+ public:
+  /// Times the routes on the first layer's weights, unless that has been done.
+  Route choose(const Session& session, const Layout& layout, const FastPaths& paths, int rows);
+
+ private:
+  std::mutex mutex_;
+  std::map<int, Route> fastest_;
+};
 
 class Graphs {
  public:
   /// The weights must be in place, and the layout's zeros cleared.
-  Graphs(const Session& session, const Layout& layout, const model::Capacity& capacity, bool cudnn);
+  Graphs(const Session& session, const Layout& layout, const model::Capacity& capacity,
+         const FastPaths& paths, RouteTable& routes);
   Graphs(const Graphs&) = delete;
   Graphs& operator=(const Graphs&) = delete;
   ~Graphs();
 
-  /// All stages but the head, for the agenda's rows. With `long_run`, cuDNN attends for that.
+  /// All stages but the head, for the agenda's rows. With `long_run`, cuDNN attends for that run.
   cudaGraphExec_t body(int bucket, bool long_run) const noexcept;
   /// The head and the summaries, for the wanted rows.
   cudaGraphExec_t head(int bucket) const noexcept;
-  /// Launches the body's stages one by one, for a batch that stops between layers. It starts from
-  /// the state after `done` layers, or with -1 from the tokens, and ends with that after `layer`.
-  cudaError_t launch_layers(const Layout& layout, int done, int layer, int bucket) const noexcept;
+  /// Launches some of the body's stages with no graph, for a batch that stops between layers.
+  cudaError_t launch_directly(const Layout& layout, std::span<const Stage> stages,
+                              int bucket) const noexcept;
 
  private:
   enum class Part { body, body_with_long_run, head };
 
-  void record(Part part, int bucket, const Layout& layout);
   void release() noexcept;
 
   const Session& session_;
   std::unique_ptr<FusedAttention> fused_;
-  std::map<std::pair<Part, int>, cudaGraphExec_t> graphs_;
+  std::map<int, Route> routes_;  ///< By bucket.
+  std::map<std::pair<Part, int>, Session::Graph> graphs_;
 };
 
 }  // namespace gpt2::cuda

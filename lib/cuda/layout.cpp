@@ -4,7 +4,6 @@
 #include <array>
 
 #include "cuda/blas.hpp"
-#include "cuda/buckets.hpp"
 #include "cuda/fused_attention.hpp"
 
 namespace gpt2::cuda {
@@ -13,6 +12,9 @@ namespace {
 using device::Half;
 
 static_assert(model::page_positions == device::page_positions && model::max_top == device::max_top);
+
+/// Room in the lists for each row's biases and excluded tokens. A batch's rows share it.
+constexpr int bias_words = 1024;
 
 int largest_bucket(int rows) { return bucket_for(rows, rows); }
 
@@ -129,13 +131,15 @@ class BufferPlacer {
  public:
   using Wiring = PlacedWeights::Wiring;
 
-  BufferPlacer(const PlacedWeights& weights, const model::Capacity& capacity, Arena& arena,
-               Layout& layout)
+  BufferPlacer(const PlacedWeights& weights, const model::Capacity& capacity,
+               const FastPaths& paths, Arena& arena, Layout& layout)
       : width_(weights.shape.width),
         precision_(weights.precision),
         capacity_(capacity),
+        paths_(paths),
         arena_(arena),
-        layout_(layout) {}
+        layout_(layout),
+        handoff_(place_handoff(weights)) {}
 
   void bind(device::Embed& stage, Wiring wiring) {
     stage.rows = layout_.agenda.rows();
@@ -145,6 +149,7 @@ class BufferPlacer {
   void bind(device::Linear& stage, Wiring wiring) {
     stage.from = buffer(wiring.from, stage.matrix.inputs);
     stage.to = buffer(wiring.to, stage.matrix.outputs);
+    stage.handoff = handoff_;
     make_room(stage.matrix, device::padded_outputs(stage.matrix));
   }
 
@@ -152,38 +157,51 @@ class BufferPlacer {
     const std::uint64_t bytes = float_bytes(precision_) * stage.heads * capacity_.pages *
                                 device::page_positions * stage.cached_size;
     stage.pages = capacity_.pages;
-    stage.keys = arena_.take<std::byte>(bytes, Use::kv).data();
-    stage.values = arena_.take<std::byte>(bytes, Use::kv).data();
+    for (void** cache : {&stage.keys, &stage.values}) {
+      const std::span<std::byte> memory = arena_.take<std::byte>(bytes, Use::kv);
+      // cuDNN's rehearsals read the first layer's.
+      if (paths_.cudnn && is_first_layer_) layout_.zeros.push_back(memory);
+      *cache = memory.data();
+    }
+    is_first_layer_ = false;
     stage.rows = layout_.agenda.rows();
-    stage.tables = layout_.agenda.tables();
+    stage.lists = layout_.agenda.lists();
     stage.from = buffer(wiring.from, 3 * width_);
     stage.to = buffer(wiring.to, width_);
+    const int spans = divide_up(capacity_.context, paths_.part_positions);
+    stage.parts = paths_.split_attention ? std::min(spans, device::max_attention_parts) : 1;
+    stage.part_positions = paths_.part_positions;
+    stage.handoff = handoff_;
   }
 
-  void bind_head(Wiring wiring) {
+  /// Binds the head too, whose logits it reads.
+  void bind(device::Summarise& stage, Wiring wiring) {
     const int rows = largest_bucket(capacity_.logit_rows);
     device::Linear& head = layout_.head;
     head.from = buffer(wiring.from, width_);
     head.picked = zeroed<device::Wanted>(rows, Use::other);
     head.to = activations(rows, head.matrix.outputs);
-    // The head is widened in tiles, in the room that the layers need.
+    head.handoff = handoff_;
+    // The head is widened a slice at a time, in the room that the layers need.
     make_room(head.matrix, device::block_outputs);
-    layout_.summarise = {.logits = head.to,
-                         .vocabulary = head.matrix.outputs,
-                         .wanted = head.picked,
-                         .to = zeroed<device::Summary>(rows, Use::scratch)};
+    stage = {.logits = head.to,
+             .vocabulary = head.matrix.outputs,
+             .wanted = head.picked,
+             .rows = layout_.agenda.rows(),
+             .lists = layout_.agenda.lists(),
+             .scratch = activations(rows, capacity_.context),
+             .to = zeroed<device::Summary>(rows, Use::scratch)};
   }
 
-  void place_scratch(const Card& card, bool cudnn) {
-    const std::uint64_t rows = capacity_.rows;
-    layout_.prepared =
-        zeroed<std::byte>(rows * most_columns_ * float_bytes(precision_), Use::scratch);
-    if (precision_ == Precision::int8) {
-      layout_.widened = arena_.take<Half>(widened_, Use::scratch);
-      layout_.zeros.push_back(std::as_writable_bytes(layout_.widened));
+  void place_scratch() {
+    const std::uint64_t rows = largest_bucket(capacity_.rows);
+    layout_.prepared = zeroed<float>(rows * most_columns_, Use::scratch);
+    if (precision_ != Precision::f32) {
+      layout_.widened = arena_.take<std::byte>(widened_bytes_, Use::scratch);
+      layout_.zeros.push_back(layout_.widened);
     }
-    layout_.blas_workspace = arena_.take<std::byte>(Blas::workspace_bytes(card), Use::scratch);
-    if (!cudnn) return;
+    layout_.blas_workspace = arena_.take<std::byte>(Blas::workspace_bytes, Use::scratch);
+    if (!paths_.cudnn) return;
     layout_.queries = zeroed<Half>(rows * width_, Use::scratch);
     layout_.results = zeroed<Half>(rows * width_, Use::scratch);
     layout_.cudnn_workspace =
@@ -198,11 +216,33 @@ class BufferPlacer {
     return memory.data();
   }
 
-  /// For the operands of cuBLAS. It allows for exact inputs, as a counted matrix does not show any.
-  void make_room(const device::Matrix& matrix, std::uint64_t widened_outputs) {
+  /// Kernels run one after another, so they all share it.
+  device::Handoff place_handoff(const PlacedWeights& weights) {
+    const std::uint64_t rows = std::min(largest_bucket(capacity_.rows), device::tile_rows);
+    const std::uint64_t heads =
+        std::min<std::uint64_t>(rows, device::few_rows) * weights.shape.heads;
+    const int cached_size = round_up(width_ / weights.shape.heads, device::cache_padding);
+    std::uint64_t floats =
+        heads * device::max_attention_parts * device::attention_part_floats(cached_size);
+    const auto make_room_for = [&](const device::Matrix& matrix) {
+      const int parts = device::tile_parts(matrix);
+      if (parts > 1) floats = std::max(floats, rows * parts * device::padded_outputs(matrix));
+    };
+    make_room_for(weights.head.matrix);
+    for (const Stage& stage : weights.body) {
+      if (const auto* linear = std::get_if<device::Linear>(&stage)) make_room_for(linear->matrix);
+    }
+    return {arena_.take<float>(floats, Use::scratch).data(),
+            zeroed<unsigned>(std::max<std::uint64_t>(heads, device::ample_blocks), Use::scratch)};
+  }
+
+  /// Room for cuBLAS's operands: so many outputs in f16, and at least one block of them in f32. It
+  /// allows for exact inputs, since a matrix that is only counted does not show whether it has any.
+  void make_room(const device::Matrix& matrix, int outputs) {
     const std::uint64_t columns = matrix.columns + device::exact_inputs;
     most_columns_ = std::max(most_columns_, columns);
-    widened_ = std::max(widened_, widened_outputs * columns);
+    const std::uint64_t halves = columns * std::max(outputs, 2 * device::block_outputs);
+    widened_bytes_ = std::max(widened_bytes_, halves * sizeof(Half));
   }
 
   device::Activations activations(int rows, int width) {
@@ -219,20 +259,25 @@ class BufferPlacer {
   int width_;
   Precision precision_;
   const model::Capacity& capacity_;
+  const FastPaths& paths_;
   Arena& arena_;
   Layout& layout_;
+  device::Handoff handoff_;
+  bool is_first_layer_ = true;
   std::array<device::Activations, model::buffer_count> buffers_ = {};
   std::uint64_t most_columns_ = 0;
-  std::uint64_t widened_ = 0;
+  std::uint64_t widened_bytes_ = 0;
 };
 
 }  // namespace
 
-Agenda::Agenda(const model::Capacity& capacity, Arena& arena)
-    : tables_at_(rows_at + largest_bucket(capacity.rows) * sizeof(device::Row)) {
-  const std::uint64_t entries =
-      std::uint64_t(capacity.sequences) * divide_up(capacity.context, model::page_positions);
-  start_ = arena.take<std::byte>(tables_at_ + entries * sizeof(std::int32_t), Use::other).data();
+Agenda::Agenda(const model::Capacity& capacity, int vocabulary, Arena& arena)
+    : odds_at_(rows_at + largest_bucket(capacity.rows) * sizeof(device::Row)),
+      lists_at_(round_up<std::size_t>(odds_at_ + capacity.sequences * sizeof(device::Odds), 16)) {
+  const std::size_t table_words = divide_up(capacity.context, model::page_positions);
+  const std::size_t control_words = capacity.context + divide_up(vocabulary, 32) + bias_words;
+  list_room_ = capacity.sequences * table_words + capacity.logit_rows * control_words;
+  start_ = arena.take<std::byte>(lists_at_ + list_room_ * sizeof(std::int32_t), Use::other).data();
 }
 
 PlacedWeights place_weights(const model::Network& network, Precision precision, int context,
@@ -244,20 +289,20 @@ PlacedWeights place_weights(const model::Network& network, Precision precision, 
 }
 
 Layout place_buffers(const PlacedWeights& weights, const model::Capacity& capacity,
-                     const Card& card, bool cudnn, Arena& arena) {
+                     const FastPaths& paths, Arena& arena) {
   Layout layout;
-  layout.agenda = Agenda(capacity, arena);
-  layout.zeros.push_back(layout.agenda.bytes(1));
+  layout.agenda = Agenda(capacity, weights.shape.vocabulary, arena);
+  layout.zeros.push_back(layout.agenda.bytes(layout.agenda.list_room()));
   layout.body = weights.body;
   layout.layers = weights.shape.layers;
   layout.head = weights.head;
 
-  BufferPlacer placer(weights, capacity, arena, layout);
+  BufferPlacer placer(weights, capacity, paths, arena, layout);
   for (std::size_t i = 0; i < layout.body.size(); ++i) {
     std::visit([&](auto& stage) { placer.bind(stage, weights.wiring[i]); }, layout.body[i]);
   }
-  placer.bind_head(weights.wiring.back());
-  placer.place_scratch(card, cudnn);
+  placer.bind(layout.summarise, weights.wiring.back());
+  placer.place_scratch();
   return layout;
 }
 

@@ -10,14 +10,11 @@
 #include <vector>
 
 #include "base/arena.hpp"
-#include "cuda/card.hpp"
-#include "kernels/cuda/kernels.hpp"
+#include "cuda/paths.hpp"
 #include "model/backend.hpp"
 #include "model/stages.hpp"
 
 namespace gpt2::cuda {
-
-namespace device = kernels::cuda;
 
 /// What cudaMalloc gives, and cuBLAS wants of its workspace.
 inline constexpr std::size_t card_alignment = 256;
@@ -26,15 +23,18 @@ inline constexpr std::size_t card_alignment = 256;
 class Agenda {
  public:
   Agenda() = default;
-  Agenda(const model::Capacity& capacity, Arena& arena);
+  Agenda(const model::Capacity& capacity, int vocabulary, Arena& arena);
 
   device::LongRun* long_run() const { return at<device::LongRun>(0); }
   device::Row* rows() const { return at<device::Row>(rows_at); }
-  /// Page tables, one after another.
-  std::int32_t* tables() const { return at<std::int32_t>(tables_at_); }
-  /// From the start to the end of so many entries of the tables.
-  std::span<std::byte> bytes(std::size_t entries) const {
-    return {start_, start_ == nullptr ? 0 : tables_at_ + entries * sizeof(std::int32_t)};
+  /// For a batch whose tokens the card draws: one for each row.
+  device::Odds* odds() const { return at<device::Odds>(odds_at_); }
+  /// The page tables, and then the lists of the controls.
+  std::int32_t* lists() const { return at<std::int32_t>(lists_at_); }
+  std::size_t list_room() const { return list_room_; }
+  /// From the start to the end of so many words of the lists.
+  std::span<std::byte> bytes(std::size_t words) const {
+    return {start_, start_ == nullptr ? 0 : lists_at_ + words * sizeof(std::int32_t)};
   }
 
  private:
@@ -45,11 +45,13 @@ class Agenda {
     return start_ == nullptr ? nullptr : reinterpret_cast<T*>(start_ + offset);
   }
 
-  std::size_t tables_at_ = 0;
+  std::size_t odds_at_ = 0;
+  std::size_t lists_at_ = 0;
+  std::size_t list_room_ = 0;
   std::byte* start_ = nullptr;
 };
 
-using Stage = std::variant<device::Embed, device::Linear, device::Attention>;
+using Stage = std::variant<device::Embed, device::Linear, device::Attention, device::Summarise>;
 
 /// What a load must put on the card.
 struct Cargo {
@@ -88,17 +90,22 @@ PlacedWeights place_weights(const model::Network& network, Precision precision, 
 
 /// All that one engine holds on the card.
 struct Layout {
+  std::span<const Stage> first_layer() const {
+    return std::span(body).subspan(1, (body.size() - 1) / layers);
+  }
+
   Agenda agenda;
   std::vector<Stage> body;
   int layers = 0;
   device::Linear head = {};
   device::Summarise summarise = {};
 
+  // For cuBLAS.
   void* prepared = nullptr;
-  std::span<device::Half> widened;
+  std::span<std::byte> widened;
   std::span<std::byte> blas_workspace;
 
-  /// For cuDNN.
+  // For cuDNN.
   device::Half* queries = nullptr;
   device::Half* results = nullptr;
   void* cudnn_workspace = nullptr;
@@ -106,7 +113,8 @@ struct Layout {
   std::vector<std::span<std::byte>> zeros;  ///< To be cleared before the first launch.
 };
 
+/// Of the fast paths, only cuDNN changes how much memory this takes.
 Layout place_buffers(const PlacedWeights& weights, const model::Capacity& capacity,
-                     const Card& card, bool cudnn, Arena& arena);
+                     const FastPaths& paths, Arena& arena);
 
 }  // namespace gpt2::cuda

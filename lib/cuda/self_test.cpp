@@ -4,6 +4,9 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "base/failure.hpp"
 #include "cpu/backend.hpp"
@@ -13,12 +16,7 @@ namespace {
 
 using model::Want;
 
-/// One for each kind of kernel. They follow each other in one text, so that the last, which is for
-/// cuBLAS and cuDNN, comes after cached positions, crosses a page and leaves its bucket part empty.
-constexpr std::array batch_sizes = {1, 2, 4, 8, 13};
-constexpr int most_tested_rows = 16;
-constexpr int tested_positions = 32;
-constexpr int top = 5;
+constexpr int tested_positions = device::tile_rows;
 
 /// Evenly spread values, which are worked out as they are read.
 class Noise final : public model::FloatSource {
@@ -38,106 +36,230 @@ class Noise final : public model::FloatSource {
   std::uint64_t seed_;
 };
 
-/// One layer with the real model's heads and activation, and no larger in any size.
-class Miniature : public model::Network {
+class NoiseWeights {
  public:
-  explicit Miniature(const model::Config& real) : Network{real, {}} {
-    ModelShape& shape = config.shape;
-    shape.layers = 1;
-    shape.heads = std::min(shape.heads, 2);
-    shape.width = shape.heads * real.head_size();
-    shape.inner_width = std::min(shape.inner_width, 1088);  // More than a block takes at once.
-    shape.vocabulary = std::min(shape.vocabulary, 300);
-
-    model::Weights weights;
-    weights.tokens = weights.head = {noise(shape.vocabulary, shape.width, 1), true};
-    weights.positions = noise(tested_positions, shape.width, 1);
-    weights.layers.push_back({.ln_1 = norm(),
-                              .c_attn = affine(shape.width, 3 * shape.width),
-                              .attn_proj = affine(shape.width, shape.width),
-                              .ln_2 = norm(),
-                              .c_fc = affine(shape.width, shape.inner_width),
-                              .mlp_proj = affine(shape.inner_width, shape.width)});
-    weights.ln_f = norm();
-    // Unscaled scores would make the softmax so sharp that rounding looks like a fault.
-    config.scale_by_head_size = true;
-    stages = forward_pass(config, weights);
-  }
-
- private:
-  model::Weight noise(int rows, int columns, float reach) {
+  model::Weight tensor(int rows, int columns, float reach) {
     return {std::make_shared<Noise>(reach, tensors_++), rows, columns};
   }
   /// With the usual epsilon, a very narrow norm would magnify rounding until it looks like a fault.
-  model::Norm norm() {
-    return {noise(1, config.shape.width, 1.7F), noise(1, config.shape.width, 0.5F), 0.1F};
-  }
+  model::Norm norm(int width) { return {tensor(1, width, 1.7F), tensor(1, width, 0.5F), 0.1F}; }
   /// Its outputs are about as large as its inputs.
   model::Affine affine(int inputs, int outputs) {
-    return {{noise(inputs, outputs, std::sqrt(3.F / float(inputs)))}, noise(1, outputs, 0.5F)};
-  }
-
-  std::uint64_t tensors_ = 0;
-};
-
-class Runner {
- public:
-  Runner(const model::Hardware& hardware, const model::Network& network, Precision precision,
-         const model::Capacity& capacity)
-      : weights_(hardware.pack(network, precision, capacity.context, 1)) {
-    weights_->load([](double) {});
-    backend_ = weights_->make_backend(capacity, 1);
-    backend_->allocate([](double) {});
-  }
-
-  model::Backend& run(std::span<const model::Row> rows) {
-    backend_->begin(rows);
-    while (!backend_->advance(Deadline::max())) {
-    }
-    if (const Error* failure = backend_->failure()) throw Failure(*failure);
-    return *backend_;
+    return {{tensor(inputs, outputs, std::sqrt(3.F / float(inputs)))}, tensor(1, outputs, 0.5F)};
   }
 
  private:
-  std::unique_ptr<model::PackedWeights> weights_;
-  std::unique_ptr<model::Backend> backend_;
+  std::uint64_t tensors_ = 0;
 };
 
-/// How far a row's results are from the logits that they should follow from. NaN if any is NaN.
-double distance(model::Backend& card, const model::Row& row, int index,
-                std::span<const float> expected, const kernels::Kernels& kernels) {
-  double worst = 0;
-  const auto compare = [&](double found, double wanted) {
-    if (!std::isnan(worst) && !(std::abs(found - wanted) <= worst))
-      worst = std::abs(found - wanted);
-  };
-  std::vector<float> sorted(expected.begin(), expected.end());
-  std::ranges::sort(sorted, std::greater{});
-  const double log_sum_exp = kernels.score(expected.data(), int(expected.size()), 0).log_sum_exp;
-
-  if (row.want == Want::score) {
-    const auto [logprob, rank, entropy] = card.score(index);
-    compare(logprob, expected[row.target] - log_sum_exp);
-    compare(rank >= 1 && rank <= std::ssize(sorted) ? sorted[rank - 1] : NAN, expected[row.target]);
-    return worst;
-  }
-  if (row.want == Want::logits) {
-    const std::span<const float> logits = card.logits(index);
-    for (std::size_t token = 0; token < logits.size(); ++token)
-      compare(logits[token], expected[token]);
-    return worst;
-  }
-  const model::Candidates found = card.candidates(index);
-  for (int rank = 0; const auto [logit, token] : found.best) {
-    compare(logit, expected[token]);
-    compare(logit, sorted[rank++]);
-  }
-  compare(std::ssize(found.best) == row.top ? found.log_sum_exp : NAN, log_sum_exp);
-  return worst;
+/// One layer with the real model's head size and activation, and no larger in any size.
+model::Config miniature_of(const model::Config& real) {
+  model::Config config = real;
+  ModelShape& shape = config.shape;
+  shape.layers = 1;
+  shape.heads = std::min(shape.heads, 2);
+  shape.width = shape.heads * real.head_size();
+  shape.inner_width = std::min(shape.inner_width, 1088);  // More than one block takes at once.
+  shape.vocabulary = std::min(shape.vocabulary, 300);
+  shape.positions = tested_positions;
+  // Unscaled scores would make the softmax so sharp that rounding looks like a fault.
+  config.scale_by_head_size = true;
+  return config;
 }
 
-/// As a share of the largest logit, and several times what rounding gives. At int8 only the CPU
-/// rounds the activations.
+model::Capacity capacity_within(const std::optional<model::Capacity>& engine) {
+  model::Capacity sizes{.context = tested_positions,
+                        .sequences = 1,
+                        .rows = tested_positions,
+                        .logit_rows = device::few_rows};
+  if (engine) {
+    sizes.rows = std::min({sizes.rows, engine->rows, engine->pages * model::page_positions});
+    sizes.context = std::clamp(engine->context, sizes.rows, tested_positions);
+    sizes.logit_rows = std::min({sizes.logit_rows, engine->logit_rows, sizes.rows});
+  }
+  sizes.pages = divide_up(sizes.context, model::page_positions);
+  return sizes;
+}
+
+/// Batches that follow each other in one text. One that would not fit starts the text again.
+struct Trial {
+  const char* name;
+  bool FastPaths::*path;
+  std::vector<int> batch_sizes;
+};
+
+/// Each size is for another kernel. Those above 8 leave a part of their bucket empty.
+std::vector<Trial> fast_trials() {
+  return {{"the kernel for up to 8 rows", &FastPaths::few_rows, {1, 2, 4, 8}},
+          {"the kernel for up to 64 rows", &FastPaths::tiles, {13, 29, 61}},
+          {"cuBLAS's f16 product", &FastPaths::half_products, {13}},
+          {"split attention", &FastPaths::split_attention, {7, 1, 1, 8}},
+          {"cuDNN's attention", &FastPaths::cudnn, {5, 13}},
+          {"finding candidates on the card", &FastPaths::candidates, {8, 1}},
+          {"queueing a token ahead", &FastPaths::lookahead, {1, 1}}};
+}
+
+void finish_batch(model::Backend& backend, std::span<const model::Row> rows) {
+  backend.begin(rows);
+  while (!backend.advance(Deadline::max())) {
+  }
+  if (const Error* failure = backend.failure()) throw Failure(*failure);
+}
+
+std::unique_ptr<model::PackedWeights> load_weights(const model::Hardware& hardware,
+                                                   const model::Network& network,
+                                                   Precision precision, int context) {
+  auto weights = hardware.pack(network, precision, context, 1);
+  weights->load([](double) {});
+  return weights;
+}
+
+/// The largest of some differences. It stays NaN once one was.
+struct Distance {
+  void compare(double found, double expected) {
+    const double difference = std::abs(found - expected);
+    if (!std::isnan(value) && !(difference <= value)) value = difference;
+  }
+
+  double value = 0;
+};
+
+/// One text, and the CPU's logits for it.
+class Examiner {
+ public:
+  Examiner(const model::Network& network, Precision precision, const model::Capacity& capacity,
+           const kernels::Kernels& kernels)
+      : capacity_(capacity),
+        vocabulary_(network.config.shape.vocabulary),
+        mask_(divide_up(vocabulary_, 32), 0xF7DEFBDF) {
+    // The start repeats itself, so that the controls on repetition have an effect.
+    for (int i = 0; i < capacity.context; ++i) {
+      text_.push_back(i < 2 ? 0 : 37 * (i < 9 ? i % 5 : i) % vocabulary_);
+    }
+    for (int page = capacity.pages - 1; page >= 0; --page) pages_.push_back(page);
+    const auto processor = cpu::make_hardware(kernels);
+    const auto weights = load_weights(*processor, network, precision, capacity.context);
+    const auto cpu = weights->make_backend({capacity.context, 1, 1, 1, capacity.pages}, 1);
+    cpu->allocate([](double) {});
+    for (int position = 0; position < capacity.context; ++position) {
+      const model::Row row = row_at(position, Want::logits);
+      finish_batch(*cpu, {&row, 1});
+      logits_.emplace_back(cpu->logits(0).begin(), cpu->logits(0).end());
+    }
+  }
+
+  /// Says how the card's results differ, or nothing if they are within the tolerance.
+  std::string examine(const model::PackedWeights& weights, const Trial& trial,
+                      double tolerance) const {
+    model::Capacity sizes = capacity_;
+    sizes.rows = std::min(sizes.rows, std::ranges::max(trial.batch_sizes));
+    sizes.logit_rows = std::min(sizes.logit_rows, sizes.rows);
+    const auto card = weights.make_backend(sizes, 1);
+    card->allocate([](double) {});
+
+    int position = 0;
+    for (int size : trial.batch_sizes) {
+      size = std::min(size, sizes.rows);
+      if (position + size > capacity_.context) position = 0;
+      std::vector<model::Row> rows;
+      for (int left = size - 1; left >= 0; --left, ++position) {
+        // Every fifth row is scored, which reaches each warp and each place in a warp.
+        const Want other = left % 5 == 0 || size <= device::few_rows ? Want::score : Want::nothing;
+        rows.push_back(left == 0 ? last_row(position, trial) : row_at(position, other));
+      }
+      finish_batch(*card, rows);
+      for (int i = 0; i < size; ++i) {
+        const double error = error_of(*card, rows[i], i);
+        if (error <= tolerance) continue;
+        return fmt::format("in a test batch of {} rows its logits are {:.2g}% off the CPU's", size,
+                           100 * error);
+      }
+    }
+    return {};
+  }
+
+ private:
+  model::Row row_at(int position, Want want) const {
+    return {.token = text_[position],
+            .position = position,
+            .pages = pages_.data(),
+            .want = want,
+            .target = 11 * position % vocabulary_};
+  }
+
+  model::Row last_row(int position, const Trial& trial) const {
+    const bool looks_ahead = trial.path == &FastPaths::lookahead;
+    if (trial.path != &FastPaths::candidates && !looks_ahead) return row_at(position, Want::logits);
+    model::Row row = row_at(position, Want::candidates);
+    row.tokens = std::max(vocabulary_ - 3, 1);
+    row.top = std::min(model::max_top, row.tokens);
+    row.wants_log_sum_exp = true;
+    row.controls = {.bias = bias_, .seen = std::span(text_).first(position + 1)};
+    if (looks_ahead) {
+      // The bias makes the card draw token 0, which is the text's second.
+      if (position == 0 && capacity_.context > 1) row.draw = {1, row.top, 0.9F, 0.1F, 0.5F};
+      return row;
+    }
+    row.controls.repetition_penalty = 1.5F;
+    row.controls.no_repeat_ngram = 2;
+    row.controls.excluded = std::span(text_).last(1);
+    row.controls.mask = mask_;
+    return row;
+  }
+
+  /// As a share of the largest logit. NaN if any result is NaN.
+  double error_of(model::Backend& card, const model::Row& row, int index) const {
+    if (row.want == Want::nothing) return 0;
+    std::vector<float> expected = logits_[row.position];
+    // A very narrow model's logits can all be near zero.
+    double largest = 2;
+    for (const float logit : expected) largest = std::max<double>(largest, std::abs(logit));
+    double total = 0;
+    for (const float logit : expected) total += std::exp(logit - largest);
+    const double log_sum_exp = largest + std::log(total);
+
+    if (row.want == Want::candidates) {
+      std::vector<float> scratch(text_.size());
+      apply_controls(row.controls, expected, scratch);
+      expected.resize(row.tokens);
+    }
+    std::vector<float> sorted = expected;
+    std::erase(sorted, model::never);
+    std::ranges::sort(sorted, std::greater{});
+
+    Distance distance;
+    if (row.want == Want::score) {
+      const auto [logprob, rank, entropy] = card.score(index);
+      distance.compare(logprob, expected[row.target] - log_sum_exp);
+      distance.compare(rank >= 1 && rank <= vocabulary_ ? sorted[rank - 1] : NAN,
+                       expected[row.target]);
+    } else if (row.want == Want::logits) {
+      const std::span<const float> logits = card.logits(index);
+      for (int token = 0; token < vocabulary_; ++token)
+        distance.compare(logits[token], expected[token]);
+    } else {
+      const model::Candidates found = card.candidates(index);
+      if (found.best.size() != std::min<std::size_t>(row.top, sorted.size())) return NAN;
+      for (int rank = 0; const auto [logit, token] : found.best) {
+        distance.compare(logit, expected[token]);
+        distance.compare(logit, sorted[rank++]);
+      }
+      distance.compare(found.log_sum_exp, log_sum_exp);
+    }
+    return distance.value / largest;
+  }
+
+  model::Capacity capacity_;
+  int vocabulary_;
+  std::vector<Token> text_;
+  std::vector<model::Page> pages_;
+  std::vector<std::vector<float>> logits_;
+  std::array<TokenBias, 1> bias_ = {{{0, 64}}};
+  std::vector<std::uint32_t> mask_;
+};
+
+/// As a share of the largest logit, and several times what rounding gives. At int8 the CPU rounds
+/// the activations, and the card does not.
 double tolerance(Precision precision) {
   if (precision == Precision::f32) return 1e-4;
   return precision == Precision::f16 ? 5e-3 : 5e-2;
@@ -145,62 +267,61 @@ double tolerance(Precision precision) {
 
 }  // namespace
 
-void compare_with_cpu(const model::Hardware& gpu, const model::Config& config, Precision precision,
-                      const model::Capacity& capacity, const kernels::Kernels& kernels) {
-  const Miniature model(config);
-  const int vocabulary = model.config.shape.vocabulary;
-  const int most_rows = std::min(capacity.rows, most_tested_rows);
-  const int context = std::clamp(capacity.context, most_rows, tested_positions);
-  model::Capacity sizes{.context = context,
-                        .sequences = 1,
-                        .rows = most_rows,
-                        .logit_rows = most_rows,
-                        .pages = divide_up(context, model::page_positions)};
-  const auto processor = cpu::make_hardware(kernels);
-  Runner cpu(*processor, model, precision, sizes);
-  sizes.logit_rows = std::min(most_rows, capacity.logit_rows);
-  Runner card(gpu, model, precision, sizes);
-
-  const std::array<model::Page, 2> pages = {sizes.pages - 1, 0};
-  int position = 0;
-  for (const int size : batch_sizes) {
-    std::vector<model::Row> rows(std::min(size, most_rows));
-    if (position + std::ssize(rows) > context) position = 0;
-    for (model::Row& row : rows) {
-      row = {.token = (37 * position + size) % vocabulary,
-             .position = position,
-             .pages = pages.data(),
-             .want = Want::logits};
-      ++position;
-    }
-    model::Backend& reference = cpu.run(rows);
-
-    // The last row wants logits or candidates by turns, and the others a score.
-    for (model::Row& row : std::span(rows).first(rows.size() - 1)) {
-      row.want = Want::score;
-      row.target = 11 * row.position % vocabulary;
-    }
-    if (size == 8 || size == 2) {
-      model::Row& last = rows.back();
-      last.want = Want::candidates;
-      last.top = std::min(top, vocabulary);
-      last.tokens = vocabulary;
-      last.wants_log_sum_exp = true;
-    }
-    model::Backend& tested = card.run(rows);
-
-    for (int i = 0; i < std::ssize(rows); ++i) {
-      const std::span<const float> expected = reference.logits(i);
-      // A very narrow model's logits can all be near zero.
-      const float largest = std::max(kernels.largest_magnitude(expected.data(), vocabulary), 2.F);
-      const double error = distance(tested, rows[i], i, expected, kernels) / largest;
-      if (error <= tolerance(precision)) continue;
-      fail(ErrorCode::device,
-           "{} computes wrongly: in a test batch of {} rows its logits are {:.2g}% off the CPU's; "
-           "undo any overclocking, update the driver, or use another device",
-           gpu.name(), rows.size(), 100 * error);
-    }
+model::Network noise_network(const model::Config& config) {
+  const ModelShape& shape = config.shape;
+  NoiseWeights noise;
+  model::Weights weights;
+  weights.tokens = weights.head = {noise.tensor(shape.vocabulary, shape.width, 1), true};
+  weights.positions = noise.tensor(shape.positions, shape.width, 1);
+  for (int layer = 0; layer < shape.layers; ++layer) {
+    weights.layers.push_back({.ln_1 = noise.norm(shape.width),
+                              .c_attn = noise.affine(shape.width, 3 * shape.width),
+                              .attn_proj = noise.affine(shape.width, shape.width),
+                              .ln_2 = noise.norm(shape.width),
+                              .c_fc = noise.affine(shape.width, shape.inner_width),
+                              .mlp_proj = noise.affine(shape.inner_width, shape.width)});
   }
+  weights.ln_f = noise.norm(shape.width);
+  return {config, forward_pass(config, weights)};
+}
+
+SelfTest::SelfTest(const model::Hardware& gpu, const model::Config& config, Precision precision,
+                   const std::optional<model::Capacity>& capacity)
+    : gpu_(gpu),
+      network_(noise_network(miniature_of(config))),
+      precision_(precision),
+      capacity_(capacity_within(capacity)) {}
+
+std::uint64_t SelfTest::card_bytes() const {
+  const auto weights = gpu_.pack(network_, precision_, capacity_.context, 1);
+  const model::Footprint bytes =
+      weights->footprint() + weights->make_backend(capacity_, 1)->footprint();
+  return bytes.weights + bytes.kv + bytes.scratch + bytes.other;
+}
+
+void SelfTest::run(FastPaths& paths, const kernels::Kernels& kernels, const Log& log) const {
+  const Examiner examiner(network_, precision_, capacity_, kernels);
+  const auto weights = load_weights(gpu_, network_, precision_, capacity_.context);
+  FastPaths passed = std::exchange(paths, {});
+  const Trial plain = {"the plain path", nullptr, {5, 13, 1}};
+  if (const auto fault = examiner.examine(*weights, plain, tolerance(precision_)); !fault.empty()) {
+    fail(ErrorCode::device,
+         "{} computes wrongly: {}; undo any overclocking, update the driver, or use another device",
+         gpu_.name(), fault);
+  }
+
+  for (const Trial& trial : fast_trials()) {
+    passed.lookahead = passed.lookahead && passed.candidates;
+    if (!(passed.*trial.path)) continue;
+    paths = {.candidates = trial.path == &FastPaths::lookahead, .part_positions = 2};
+    paths.*trial.path = true;
+    const std::string fault = examiner.examine(*weights, trial, tolerance(precision_));
+    if (fault.empty()) continue;
+    passed.*trial.path = false;
+    log(LogLevel::warning, "{} is switched off on {}, which will be slower: {}", trial.name,
+        gpu_.name(), fault);
+  }
+  paths = passed;
 }
 
 }  // namespace gpt2::cuda

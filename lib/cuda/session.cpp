@@ -1,7 +1,10 @@
 #include "cuda/session.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <exception>
+#include <limits>
 #include <thread>
 
 #include "base/asan.hpp"
@@ -14,6 +17,8 @@ namespace gpt2::cuda {
 namespace {
 
 std::atomic<bool> exiting = false;
+
+constexpr int timed_launches = 3;
 
 }  // namespace
 
@@ -45,16 +50,21 @@ Session::Session(Card card) : card_(std::move(card)) {
   const Visit visit(*this);
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "making a stream");
   try {
+    check(cudaEventCreateWithFlags(&batch_end_, cudaEventDisableTiming), "making an event");
+    check(cudaEventCreateWithFlags(&timer_start_, cudaEventDefault), "making an event");
+    check(cudaEventCreateWithFlags(&timer_stop_, cudaEventDefault), "making an event");
     blas_ = std::make_unique<Blas>(cublas, card_, stream_);
   } catch (...) {
-    cudaStreamDestroy(stream_);
+    release();
     throw;
   }
-  // Handlers run in reverse, so this one comes before those of the libraries that just started.
+  // Exit handlers run in reverse, so this one runs before those of the libraries that just started.
   [[maybe_unused]] static const int registered = std::atexit([] { exiting = true; });
 }
 
-Session::~Session() {
+Session::~Session() { release(); }
+
+void Session::release() noexcept {
   if (exiting) {
     static_cast<void>(blas_.release());
     return;
@@ -62,6 +72,9 @@ Session::~Session() {
   const auto alone = exclude_other_engines();
   const Visit visit(*this);
   blas_.reset();
+  for (cudaEvent_t event : {batch_end_, timer_start_, timer_stop_}) {
+    if (event != nullptr) cudaEventDestroy(event);
+  }
   cudaStreamDestroy(stream_);
 }
 
@@ -107,8 +120,57 @@ std::uint64_t Session::free_bytes() const {
 
 void Session::check(cudaError_t status, std::string_view doing) const {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or a host that shares our runtime would take the error for its own.
+  cudaGetLastError();  // Clears it, since a host that shares our runtime would take it for its own.
   cuda::check(status, card_, doing);
+}
+
+void Session::DestroyGraph::operator()(cudaGraphExec_t graph) const noexcept {
+  if (exiting) return;
+  const auto alone = exclude_other_engines();
+  const Visit visit(*session);
+  cudaStreamSynchronize(session->stream_);
+  cudaGraphExecDestroy(graph);
+}
+
+Session::Graph Session::record(const std::function<void()>& enqueue) const {
+  constexpr std::string_view doing = "recording the forward pass";
+  const Visit visit(*this);
+  Graph ready(nullptr, {this});
+  const auto alone = exclude_other_engines();  // It is released before `ready` can be destroyed.
+  check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), doing);
+  std::exception_ptr failure;
+  try {
+    enqueue();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cudaError_t status = cudaStreamEndCapture(stream_, &graph);
+  if (status == cudaSuccess && !failure)
+    status = cudaGraphInstantiateWithFlags(&executable, graph, 0);
+  ready.reset(executable);
+  if (graph != nullptr) cudaGraphDestroy(graph);
+  if (failure) std::rethrow_exception(failure);
+  check(status, doing);
+  check(cudaGraphUpload(executable, stream_), doing);
+  return ready;
+}
+
+float Session::microseconds(const Graph& graph) const {
+  constexpr std::string_view doing = "timing its kernels";
+  const Visit visit(*this);
+  float least = std::numeric_limits<float>::infinity();
+  for (int launch = 0; launch < timed_launches; ++launch) {
+    check(cudaEventRecord(timer_start_, stream_), doing);
+    check(cudaGraphLaunch(graph.get(), stream_), doing);
+    check(cudaEventRecord(timer_stop_, stream_), doing);
+    check(cudaStreamSynchronize(stream_), doing);
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, timer_start_, timer_stop_), doing);
+    least = std::min(least, 1000 * milliseconds);
+  }
+  return least;
 }
 
 void Session::copy(void* to, std::span<const std::byte> from) const {

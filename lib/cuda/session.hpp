@@ -1,4 +1,4 @@
-// A hold on a card: its context, a stream and cuBLAS. One engine uses it at a time.
+// A connection to a card: its context, a stream, events and cuBLAS. One engine uses it at a time.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -25,7 +26,8 @@ class Session {
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  /// Every CUDA call is made during one. It leaves the thread with the context that the host had.
+  /// Makes the card's context current while it lives, and then puts the host's back. Every CUDA
+  /// call needs one.
   class Visit {
    public:
     explicit Visit(const Session& session) noexcept;
@@ -38,7 +40,7 @@ class Session {
     CUctx_st* hosts_ = nullptr;
   };
 
-  /// Memory that is freed when the stream has done with it.
+  /// Memory. Its destructor waits for the stream before it frees it.
   class Block {
    public:
     enum class Kind { card, pinned };
@@ -55,13 +57,21 @@ class Session {
     std::span<std::byte> bytes_;
   };
 
-  /// Freeing things waits for the whole card, which would spoil another engine's capture.
+  struct DestroyGraph {
+    void operator()(cudaGraphExec_t graph) const noexcept;
+    const Session* session;
+  };
+  using Graph = std::unique_ptr<CUgraphExec_st, DestroyGraph>;
+
+  /// Freeing anything waits for the whole card, which would spoil another engine's capture.
   static std::unique_lock<std::mutex> exclude_other_engines();
   /// An engine in a static variable ends after NVIDIA's libraries have, and must not call them.
   static bool is_exiting() noexcept;
 
   const Card& card() const { return card_; }
   cudaStream_t stream() const { return stream_; }
+  /// For the engine to mark the end of a batch in the stream.
+  cudaEvent_t batch_end() const { return batch_end_; }
   const Blas& blas() const { return *blas_; }
 
   std::uint64_t free_bytes() const;
@@ -69,16 +79,26 @@ class Session {
   std::uint64_t allocated_bytes() const { return allocated_bytes_; }
 
   void check(cudaError_t status, std::string_view doing) const;
-  /// These two wait for the card.
+  /// Captures what `enqueue` puts in the stream.
+  Graph record(const std::function<void()>& enqueue) const;
+
+  // These wait for the card.
+  /// The time of the fastest of a few launches.
+  float microseconds(const Graph& graph) const;
   void copy(void* to, std::span<const std::byte> from) const;
   void clear(std::span<std::byte> memory) const;
 
  private:
+  void release() noexcept;
+
   Card card_;
   int (*get_context_)(CUctx_st**) = nullptr;
   int (*set_context_)(CUctx_st*) = nullptr;
   CUctx_st* context_ = nullptr;
   cudaStream_t stream_ = nullptr;
+  cudaEvent_t batch_end_ = nullptr;
+  cudaEvent_t timer_start_ = nullptr;
+  cudaEvent_t timer_stop_ = nullptr;
   std::unique_ptr<Blas> blas_;
   std::atomic<std::uint64_t> allocated_bytes_ = 0;
 };

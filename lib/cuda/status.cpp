@@ -10,6 +10,9 @@ const char* advice_for(cudaError_t status) {
     case cudaErrorLaunchTimeout:
       return "the display's watchdog stopped a kernel, and CUDA is dead until the process "
              "restarts; then try a smaller `batch_size`, or a card with no display";
+    case cudaErrorUnknown:
+      return "CUDA is dead until the process restarts; if the machine was suspended, reload the "
+             "module nvidia_uvm or reboot";
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorInvalidDeviceFunction:
       return "this build has no code for the card; add it to GPT2_CUDA_ARCHITECTURES and build "
@@ -46,6 +49,7 @@ bool is_fatal(cudaError_t status) noexcept {
     case cudaErrorLaunchFailure:
     case cudaErrorMpsClientTerminated:
     case cudaErrorExternalDevice:
+    case cudaErrorUnknown:  // It follows a suspend, and lasts.
       return true;
     default:
       return false;

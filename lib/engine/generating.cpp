@@ -114,6 +114,7 @@ bool Runtime::advance_without_row(SequenceId id) {
 
 /// A draft is worth its row if it is likely enough to save its sequence a pass.
 void Runtime::propose_drafts() {
+  drafts_pay_ = false;
   int spare_rows = plan_.draft ? scheduler_.spare_rows() : 0;
   const auto sequences = float(scheduler_.in_order().size());
   const float least_chance = sequences * row_cost_ / (1 + (sequences - 1) * row_cost_);
@@ -125,6 +126,9 @@ void Runtime::propose_drafts() {
     const int length = static_cast<int>(scheduler_.tokens_in_view(id).size());
     const int drafts =
         buffers_.drafter.draft(place_of(*tasks_[id].sample), room, length, least_chance);
+    drafts_pay_ = drafts_pay_ || drafts > 0;
+    // Drafts would waste the batch that the back end has begun, so they wait for the next.
+    if (backend_->is_ahead()) continue;
     scheduler_.propose(id, drafts);
     spare_rows -= drafts;
   }
@@ -144,6 +148,7 @@ void Runtime::describe(int row) {
   const auto drafts = static_cast<int>(seen.size() - scheduler_.tokens_in_view(id).size());
   sampling::describe_row(*task.sample, drafts, seen, mask_of(id), batch_[row]);
   if (task.needs_all_logits) batch_[row].want = Want::logits;
+  if (drafts_pay_ || !scheduler_.can_grow_in_place(id)) batch_[row].draw.reset();
   task.job->last_batch = batch_number_;
 }
 

@@ -94,14 +94,16 @@ Sizing fitting(Sizing sizing) {
 
 /// A card takes memory for itself as it starts and as it runs its first kernels, so the plan is
 /// made again after each. What is beyond the budget is refused before the card is touched.
-void warm_up(const load::Model& model, const Planner& planner, const Loader& loader,
-             const Options& options) {
+void warm_up(Scope scope, const load::Model& model, const Planner& planner, const Loader& loader,
+             const Options& options, const Log& log) {
   const Sizing estimate = planner.fit();
   if (loader.may_fall_back() ||
       (options.memory > 0 && estimate.plan.minimum_bytes > options.memory))
     fitting(estimate);
   model.hardware->start();
-  model.hardware->self_test(loader.config(), model.precision, fitting(planner.fit()).capacity);
+  const model::Capacity capacity = fitting(planner.fit()).capacity;
+  model.hardware->self_test(loader.config(), model.precision,
+                            scope == Scope::both ? std::optional(capacity) : std::nullopt, log);
 }
 
 void give_notices(const Sizing& sizing, const Options& options, const Log& log) {
@@ -146,7 +148,7 @@ Opened open(Scope scope, Loader loader, const Options& options) {
     const auto model =
         std::make_shared<load::Model>(loader.lay_out(hardware, loader.precision(), context));
     const Planner planner(scope, *model, &loader, options);
-    if (hardware->is_card()) warm_up(*model, planner, loader, options);
+    if (hardware->is_card()) warm_up(scope, *model, planner, loader, options, log);
     const Sizing sizing = fitting(planner.fit());
     model->plan = sizing.plan;
 

@@ -89,6 +89,10 @@ Plan Planner::measure(const load::Model& model, const Capacity& capacity) const 
   if (scope_ != Scope::model) {
     bytes = bytes + model.weights->make_backend(capacity, threads_)->footprint() +
             Runtime::footprint(model, capacity);
+  } else {
+    // The self-test frees its memory before the weights come, so only its excess counts.
+    const std::uint64_t test = model.hardware->self_test_bytes(loader_->config(), model.precision);
+    bytes.scratch += test - std::min(test, bytes.weights);
   }
   const bool on_card = model.hardware->is_card();
   if (!on_card) bytes.other += std::exchange(bytes.host, 0);

@@ -153,6 +153,7 @@ class Runtime {
   StandardFloats* mode_ = nullptr;  ///< During a step.
   std::span<model::Row> batch_;
   std::uint64_t batch_number_ = 0;
+  bool drafts_pay_ = false;  ///< For this batch, whether or not it has them.
   bool computing_ = false;
   int delivered_ = 0;     ///< Rows of the batch that need nothing more.
   bool drawing_ = false;  ///< Whether the sampler has begun on the next row.

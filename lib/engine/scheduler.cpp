@@ -26,6 +26,7 @@ PageTokens Scheduler::Sequence::page_tokens(int index) const {
 Scheduler::Scheduler(const model::Capacity& capacity, const model::Tuning& tuning, Arena& arena)
     : context_(capacity.context),
       logit_rows_(capacity.logit_rows),
+      most_rows_with_drafts_(std::min(capacity.logit_rows, tuning.most_rows_with_drafts)),
       prefill_rows_beside_decode_(tuning.prefill_rows_beside_decode),
       pool_(capacity.pages, arena),
       firm_holders_(arena.make<int>(capacity.pages, Use::other)),
@@ -163,7 +164,7 @@ bool Scheduler::evict_below(int priority) {
 }
 
 int Scheduler::spare_rows() const {
-  int spare = logit_rows_;
+  int spare = most_rows_with_drafts_;
   for (const SequenceId id : in_order()) {
     if (sequences_[id].pending() > 1) return 0;
     // A waiting sequence may get its pages before the batch begins.
@@ -273,6 +274,12 @@ void Scheduler::complete() {
 bool Scheduler::is_last(int row) const {
   const Sequence& sequence = sequences_[owners_[row]];
   return sequence.computed == sequence.length && rows_[row].position + 1 == sequence.length;
+}
+
+bool Scheduler::can_grow_in_place(SequenceId id) const {
+  const Sequence& sequence = sequences_[id];
+  return sequence.growth > 0 &&
+         sequence.length < std::min(context_, sequence.held_pages * page_positions);
 }
 
 std::span<const Token> Scheduler::text_of(int row) const {

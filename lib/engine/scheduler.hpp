@@ -95,6 +95,8 @@ class Scheduler {
   SequenceId owner(int row) const { return owners_[row]; }
   /// Whether the row is its sequence's last. A draft's row is so only once the draft is appended.
   bool is_last(int row) const;
+  /// Whether the sequence has a page for one more token, and its window need not move for it.
+  bool can_grow_in_place(SequenceId id) const;
   /// The row's text, up to and with its token.
   std::span<const Token> text_of(int row) const;
 
@@ -149,6 +151,7 @@ class Scheduler {
 
   int context_;
   int logit_rows_;
+  int most_rows_with_drafts_;
   int prefill_rows_beside_decode_;
   PagePool pool_;
   /// Pages that the running sequences can come to need together. A firm page counts once, however

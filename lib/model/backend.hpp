@@ -7,12 +7,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 
 #include "base/arena.hpp"
+#include "base/log.hpp"
 #include "base/units.hpp"
 #include "gpt2/options.hpp"
 #include "model/row.hpp"
@@ -58,6 +60,8 @@ struct Tuning {
   /// So many prefill rows at most double the time of a batch that decodes one token.
   int prefill_rows_beside_decode = 0;
   float row_cost = 0;  ///< The time that one more decoding row takes, as a share of the first's.
+  /// Drafts fill a batch up to at most so many rows.
+  int most_rows_with_drafts = std::numeric_limits<int>::max();
 };
 
 class Backend {
@@ -75,6 +79,9 @@ class Backend {
   virtual bool advance(Deadline deadline) noexcept = 0;
   /// Lets the batch finish as soon as it can, with no results.
   virtual void abandon() noexcept = 0;
+  /// Whether it has started on the batch that it expects next, by the rows' `draw`. Any other batch
+  /// has to wait for that work.
+  virtual bool is_ahead() const noexcept { return false; }
 
   /// Null, unless the finished batch failed. Then it has no results, and has cached nothing.
   virtual const Error* failure() const noexcept { return nullptr; }
@@ -121,10 +128,14 @@ class Hardware {
   virtual std::string other_users() const { return {}; }
   /// Makes a context and opens the libraries, which takes some of the card's memory.
   virtual void start() {}
-  /// Fails as `device` if the card's results differ from the CPU's. It takes less memory than an
-  /// engine of this capacity.
+  /// Compares the card's results with the CPU's. A fast path that differs is switched off and
+  /// logged, and if the plain one differs this fails as `device`. It takes less memory than an
+  /// engine of this capacity. Without one it tests for any engine, and takes `self_test_bytes`.
   virtual void self_test(const Config& /*config*/, Precision /*precision*/,
-                         const Capacity& /*capacity*/) {}
+                         const std::optional<Capacity>& /*capacity*/, const Log& /*log*/) {}
+  virtual std::uint64_t self_test_bytes(const Config& /*config*/, Precision /*precision*/) const {
+    return 0;
+  }
 };
 
 }  // namespace gpt2::model

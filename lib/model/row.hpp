@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -47,6 +48,17 @@ struct HiddenStates {
 
 inline constexpr int all_layers = std::numeric_limits<int>::max();
 
+/// How the sampler will draw from a row's candidates. With it, a back end can guess the token and
+/// start on the sequence's next position, which has a page. The sampler's own draw decides the
+/// text.
+struct Draw {
+  float temperature;
+  int top_k;
+  float top_p;
+  float min_p;
+  float fraction;  ///< The random number.
+};
+
 /// One token to compute. A batch is a flat list of these, from any mix of sequences. The rows of
 /// one sequence lie together and in order.
 struct Row {
@@ -62,6 +74,7 @@ struct Row {
   int tokens = 0;
   Controls controls = {};
   bool wants_log_sum_exp = false;
+  std::optional<Draw> draw = {};
 
   bool wants_entropy = false;  ///< With its score.
   /// If set, the back end stores the row's states there, as those of token `hidden_index`. The row

@@ -51,6 +51,13 @@ void describe_row(const Sample& sample, int drafts, std::span<const Token> seen,
   const bool reports_padding =
       request.logprobs.value_or(0) > 0 && row.tokens < generation.encoder.vocabulary;
   row.want = row.top > 0 && !reports_padding ? model::Want::candidates : model::Want::logits;
+
+  if (row.want != model::Want::candidates || request.constraint || request.distinct ||
+      sample.forced())
+    return;
+  const double fraction = generation.random_number(sample.number(), sample.generated() + drafts);
+  row.draw = {request.temperature, top_k_of(request), request.top_p, request.min_p,
+              float(fraction)};
 }
 
 Sampler::Sampler(const kernels::Kernels& kernels, int vocabulary, int context, Arena& arena)

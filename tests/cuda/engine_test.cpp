@@ -95,6 +95,15 @@ TEST_CASE("the card and the host stay within the plan, self-test and load includ
   CHECK(std::abs(double(planned.driver_bytes) - drivers) < 2 * double(MiB(2)));
 }
 
+TEST_CASE("a model that opens alone keeps its self-test within its plan", "[emulator]") {
+  const Machine machine;
+  const ModelFolder folder({.layers = 1, .heads = 1, .width = 8});
+  Options options = cuda;
+  options.memory = Model::plan(folder.path(), options)->total_bytes;
+  REQUIRE(Model::open(folder.path(), options));
+  CHECK(usage().peak_bytes <= options.memory);
+}
+
 TEST_CASE("a budget that is too small is refused without a context", "[emulator]") {
   const Machine machine;
   const ModelFolder folder(roomy);
@@ -139,7 +148,7 @@ TEST_CASE("a budget can be planned for without a card, but not opened", "[emulat
   const Options options{.memory = MiB(10), .batch_size = 50, .device = Device::cuda};
   Plan with_card;
   {
-    const Machine machine;
+    const Machine machine({emulator::Card{.capability = GENERATE(75, 90)}});
     with_card = *plan(folder.path(), options);
   }
   const Machine machine(std::vector<emulator::Card>{});
@@ -156,7 +165,7 @@ TEST_CASE("a budget can be planned for without a card, but not opened", "[emulat
 TEST_CASE("a card that computes wrongly is refused, and automatic leaves it", "[emulator]") {
   const Machine machine;
   const ModelFolder folder;
-  emulator::set_defect(GENERATE(emulator::Defect::kernels, emulator::Defect::cublas));
+  emulator::set_defect(GENERATE("_kernel", "cuBLAS"));
   const auto precision = GENERATE(Precision::int8, Precision::f16, Precision::f32);
   CAPTURE(precision);
   const auto engine = Engine::open(folder.path(), {.precision = precision, .device = Device::cuda});
@@ -179,10 +188,12 @@ TEST_CASE("heads that are too large for the kernels are refused by name", "[emul
 
 TEST_CASE("any CUDA call of open may fail: an error comes back, and nothing leaks", "[emulator]") {
   const ModelFolder folder({.layers = 1, .heads = 1, .width = 4, .positions = 12});
-  const auto* call = GENERATE("cudaStreamCreateWithFlags", "cudaMemGetInfo", "cudaMalloc",
-                              "cudaMallocHost", "cudaStreamBeginCapture", "cudaLaunchKernel",
-                              "cublasGemmEx", "cudaGraphInstantiateWithFlags", "cudaGraphUpload",
-                              "cudaMemsetAsync", "cudaMemcpyAsync", "cudaGraphLaunch");
+  const auto* call =
+      GENERATE("cudaStreamCreateWithFlags", "cudaMemGetInfo", "cudaMalloc", "cudaMallocHost",
+               "cudaStreamBeginCapture", "cudaLaunchKernel", "cublasGemmEx",
+               "cudaGraphInstantiateWithFlags", "cudaGraphUpload", "cudaEventCreateWithFlags",
+               "cudaEventRecord", "cudaEventQuery", "cudaEventElapsedTime", "cudaFuncGetAttributes",
+               "cudaMemsetAsync", "cudaMemcpyAsync", "cudaGraphLaunch");
   CAPTURE(call);
   const Machine machine;  // Its end checks for leaks.
   emulator::fail_call(call, cudaErrorInvalidValue);
@@ -203,7 +214,7 @@ TEST_CASE("step returns on time while the card is busy", "[emulator]") {
   CHECK(drain(engine).begin()->second.tokens.size() == 3);
 }
 
-TEST_CASE("logits stay on the card unless a control needs them all", "[emulator]") {
+TEST_CASE("logits stay on the card unless a request needs them all", "[emulator]") {
   const Machine machine;
   const ModelFolder folder({.layers = 1, .vocabulary = 3000});
   Engine engine = open(folder.path(), cuda);
@@ -217,7 +228,7 @@ TEST_CASE("logits stay on the card unless a control needs them all", "[emulator]
   request.logprobs = 10;
   CHECK(bytes_for([&] { generate(engine, request); }) < one_row);
   CHECK(bytes_for([&] { CHECK(engine.score({.tokens = {1, 2, 3, 4}})); }) < one_row);
-  request.repetition_penalty = 1.2F;
+  request.top_k = 0;
   CHECK(bytes_for([&] { generate(engine, request); }) >= 3 * one_row);
 }
 
@@ -250,7 +261,7 @@ TEST_CASE("after a fatal error every request says that CUDA is dead", "[emulator
   const ModelFolder folder;
   Engine engine = open(folder.path(), cuda);
   REQUIRE(engine.submit({.max_tokens = 9, .samples = 2, .ignore_eos = true}));
-  emulator::fail_call("cudaGraphLaunch", cudaErrorIllegalAddress, 5);
+  emulator::fail_call("cudaGraphLaunch", GENERATE(cudaErrorIllegalAddress, cudaErrorUnknown), 3);
 
   int tokens = 0;
   int errors = 0;

@@ -16,12 +16,13 @@ if(DEFINED missing)
 endif()
 
 add_library(gpt2_emulator OBJECT
-  call.cpp cublas.cpp cudart_devices.cpp cudart_memory.cpp cudart_streams.cpp driver.cpp
-  libraries.cpp machine.cpp memory.cpp poison.cpp product.cpp symbols.cpp threads.cpp violation.cpp)
+  call.cpp cublas.cpp cudart_devices.cpp cudart_memory.cpp cudart_streams.cpp cudnn.cpp driver.cpp
+  libraries.cpp machine.cpp memory.cpp nvml.cpp poison.cpp product.cpp symbols.cpp threads.cpp
+  violation.cpp)
 gpt2_test_options(gpt2_emulator)
 target_include_directories(gpt2_emulator PRIVATE "${PROJECT_SOURCE_DIR}/include")
-target_link_libraries(gpt2_emulator PUBLIC gpt2_cuda_headers gpt2_boost_context Threads::Threads)
-target_sources(gpt2_emulator PRIVATE nvml.cpp)
+target_link_libraries(gpt2_emulator
+  PUBLIC gpt2_cuda_headers gpt2_boost_context Threads::Threads PRIVATE spdlog::spdlog)
 
 # What runs on the card. It fuses multiplies and adds, as nvcc does, and is hidden from TSan, which
 # cannot follow a fiber and has no race to find under the emulator's lock.
@@ -46,8 +47,7 @@ set_source_files_properties(${kernels} PROPERTIES
   LANGUAGE CXX COMPILE_OPTIONS "${on_card};-include;emulator/prelude.hpp")
 
 # A call that the emulator lacks would bring in the real cudart.
-function(gpt2_link_emulator target)
-  target_link_libraries(${target} PRIVATE gpt2_emulator)
+function(gpt2_check_no_cudart target)
   add_test(NAME "emulated: ${target} holds nothing of the real cudart"
     COMMAND "${CMAKE_NM}" --extern-only --defined-only $<TARGET_FILE:${target}>)
   set_tests_properties("emulated: ${target} holds nothing of the real cudart" PROPERTIES
@@ -55,14 +55,12 @@ function(gpt2_link_emulator target)
 endfunction()
 
 add_executable(gpt2_emulated_tests
-  cublas_test.cpp machine_test.cpp memory_test.cpp rig.cpp streams_test.cpp threads_test.cpp)
+  cublas_test.cpp cudnn_test.cpp machine_test.cpp memory_test.cpp rig.cpp streams_test.cpp
+  threads_test.cpp ../cuda/cards_test.cpp ../cuda/engine_test.cpp ../cuda/fast_paths_test.cpp)
 gpt2_test_case_options(gpt2_emulated_tests)
-gpt2_link_emulator(gpt2_emulated_tests)
-target_link_libraries(gpt2_emulated_tests PRIVATE gpt2_device_tests)
+gpt2_check_no_cudart(gpt2_emulated_tests)
+target_link_libraries(gpt2_emulated_tests PRIVATE gpt2_emulator gpt2_device_tests)
 set_source_files_properties(threads_test.cpp PROPERTIES COMPILE_OPTIONS "${on_card};-O1")
-target_sources(gpt2_emulated_tests PRIVATE ../cuda/cards_test.cpp)
-
-target_sources(gpt2_emulated_tests PRIVATE ../cuda/engine_test.cpp)
 
 # The quotes keep the space on CMake's command line.
 set(discovery TEST_PREFIX "'emulated: '"
@@ -72,17 +70,18 @@ catch_discover_tests(gpt2_emulated_tests
 catch_discover_tests(gpt2_emulated_tests
   TEST_SPEC "[device][real],[emulator][real]" ${discovery} LABELS real)
 
+# The same program on the emulator, in bin/emulated/. Further arguments go to add_executable.
+function(gpt2_add_emulated_program program)
+  add_executable(emulated_${program} ${ARGN} $<TARGET_OBJECTS:${program}>)
+  get_target_property(libraries ${program} LINK_LIBRARIES)
+  target_link_libraries(emulated_${program} PRIVATE gpt2_emulator ${libraries})
+  set_target_properties(emulated_${program} PROPERTIES OUTPUT_NAME ${program} LINKER_LANGUAGE CXX
+    RUNTIME_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/emulated")
+endfunction()
+
 foreach(program generate score doctor)
   if(TARGET ${program})
-    add_executable(emulated_${program} $<TARGET_OBJECTS:${program}>)
-    gpt2_link_emulator(emulated_${program})
-    get_target_property(libraries ${program} LINK_LIBRARIES)
-    target_link_libraries(emulated_${program} PRIVATE ${libraries})
-    set_target_properties(emulated_${program} PROPERTIES OUTPUT_NAME ${program} LINKER_LANGUAGE CXX
-      RUNTIME_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/emulated")
+    gpt2_add_emulated_program(${program})
+    gpt2_check_no_cudart(emulated_${program})
   endif()
 endforeach()
-
-target_sources(gpt2_emulator PRIVATE cudnn.cpp)
-target_link_libraries(gpt2_emulator PRIVATE spdlog::spdlog)
-target_sources(gpt2_emulated_tests PRIVATE cudnn_test.cpp)

@@ -40,6 +40,7 @@ class Running {
 bool is_fatal(cudaError_t error) {
   return error == cudaErrorIllegalAddress || error == cudaErrorLaunchTimeout ||
          error == cudaErrorECCUncorrectable || error == cudaErrorAssert ||
+         error == cudaErrorUnknown ||
          (error >= cudaErrorHardwareStackError && error <= cudaErrorLaunchFailure);
 }
 
@@ -121,10 +122,13 @@ void CardCall::run(Stream& stream, std::size_t most) {
   if (stream.pending.empty()) return;
   wait_while_busy(device());
   const Running running((*this)->allocations, device().index);
+  device().running = &stream;
   for (; most > 0 && !stream.pending.empty() && device().fatal_error == cudaSuccess; --most) {
     stream.pending.front()();
     stream.pending.pop_front();
+    ++stream.finished;
   }
+  if (stream.pending.empty()) ++device().usage.waits;
   if (device().fatal_error != cudaSuccess) stream.pending.clear();
 }
 

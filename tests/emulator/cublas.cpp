@@ -118,12 +118,14 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation,
                         scalar(call, alpha, "alpha"),
                         scalar(call, beta, "beta")};
   const auto work = [product, workspace = cublas.workspace, &device = call.device()] {
+    const char* name = product.halves ? "cuBLAS f16" : "cuBLAS f32";
+    if (!device.starts(name, &Usage::products)) return;
     // Its two ends are enough to expose whoever else keeps something there.
     const std::size_t end_bytes = std::min<std::size_t>(workspace.size(), 4096);
     poison(workspace.first(end_bytes));
     poison(workspace.last(end_bytes));
     Product computed = product;
-    if (device.defect == Defect::cublas) computed.alpha *= 1.05F;
+    if (device.is_defective(name)) computed.alpha *= 1.05F;
     multiply(computed);
   };
   return status_of(call.enqueue(cublas.stream, work));

@@ -139,9 +139,9 @@ TEST_CASE_METHOD(Gemm, "cuBLAS needs a workspace of its own, set after the strea
 }
 
 TEST_CASE_METHOD(Gemm, "a card with a defective cuBLAS gets a product wrong", "[emulator]") {
-  const Defect defect = GENERATE(Defect::none, Defect::kernels, Defect::cublas);
+  const std::string defect = GENERATE("", "kernel", "cuBLAS");
   set_defect(defect);
-  CHECK((run() == expected(2)) == (defect != Defect::cublas));
+  CHECK((run() == expected(2)) == (defect != "cuBLAS"));
 }
 
 }  // namespace

@@ -99,6 +99,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
 
   const auto* first = static_cast<const std::byte*>(from);
   if (source == Memory::pageable) {
+    if (call.device().counting_only) return cudaSuccess;
     // The driver stages it before the call returns.
     return call.enqueue(stream, [to, staged = std::vector(first, first + bytes)] {
       std::memcpy(to, staged.data(), staged.size());

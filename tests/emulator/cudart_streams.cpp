@@ -1,9 +1,10 @@
-// cudart: streams, graphs and launches.
+// cudart: streams, events, graphs and launches.
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <climits>
 #include <cstring>
+#include <map>
 
 #include "emulator/call.hpp"
 #include "emulator/symbols.hpp"
@@ -28,6 +29,24 @@ bool is_readable(void* address) {
   const iovec to{&byte, 1};
   const iovec from{address, 1};
   return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
+}
+
+/// Finding a name is slow, so it is done only on a card that tells kernels apart, and only once.
+std::string_view name_on(const Device& device, const void* kernel) {
+  if (device.defective_part.empty() && device.slow_part.empty()) return {};
+  static auto& names = *new std::map<const void*, std::string>;
+  std::string& name = names[kernel];
+  if (name.empty()) name = function_at(kernel);
+  return name;
+}
+
+Event& event_of(const CardCall& call, cudaEvent_t handle) {
+  return call.find(call.device().events, handle, "event");
+}
+
+std::size_t items_until(const Event& event) {
+  if (event.stream == nullptr) return 0;
+  return event.items_before - std::min(event.items_before, event.stream->finished);
 }
 
 bool within(dim3 size, dim3 limit) {
@@ -66,8 +85,13 @@ cudaError_t gpt2::emulator::launch_kernel(Kernel kernel, std::span<const std::by
   call.require(shared_bytes == 0, "dynamic shared memory is not emulated");
   return call.enqueue(
       stream, [=, &device = call.device(), copy = std::vector(arguments.begin(), arguments.end())] {
-        place.defective = device.defect == Defect::kernels;
+        const std::string_view name = name_on(device, kernel.function);
+        if (!device.starts(name, &Usage::kernels)) return;
+        place.defective_shuffles = device.is_defective(name);
+        place.defective_handoff = device.is_defective("__ldcg");
+        place.read_only_bytes = 0;
         run_grid(kernel, copy.data(), blocks, threads);
+        device.usage.weight_bytes += place.read_only_bytes;
       });
 }
 
@@ -102,6 +126,71 @@ cudaError_t cudaStreamQuery(cudaStream_t handle) {
   if (call.status() == cudaSuccess && !call.device().busy) call.run(stream, items_per_poll);
   if (const cudaError_t error = call.status()) return error;
   return stream.pending.empty() ? cudaSuccess : cudaErrorNotReady;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  const CardCall call(__func__);
+  call.require(flags == cudaEventDefault || flags == cudaEventDisableTiming,
+               "flags are not emulated");
+  if (const cudaError_t error = call.status()) return error;
+  call.device().events.push_back({.is_for_timing = flags == cudaEventDefault});
+  *event = reinterpret_cast<cudaEvent_t>(&call.device().events.back());
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  CardCall call(__func__);
+  // Its record may still be queued, and refers to it.
+  const Event& found = event_of(call, event);
+  if (found.is_for_timing && items_until(found) > 0) call.run(*found.stream);
+  call.destroy(call.device().events, event, "event");
+  return call.status();
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t stream_handle) {
+  const CardCall call(__func__);
+  Event& event = event_of(call, handle);
+  Stream& stream = call.stream(stream_handle);
+  call.require(!stream.capture, "events in graphs are not emulated");
+  const auto reach = [&event, &stream, is_for_timing = event.is_for_timing] {
+    if (!is_for_timing) return;
+    event.microseconds = stream.microseconds;
+    stream.is_timed = !stream.is_timed;
+  };
+  if (const cudaError_t error = call.enqueue(stream_handle, reach)) return error;
+  event.stream = &stream;
+  event.items_before = stream.finished + stream.pending.size();
+  return cudaSuccess;
+}
+
+/// Runs nothing that comes after the event, so a result that is read too early is stale.
+cudaError_t cudaEventQuery(cudaEvent_t handle) {
+  CardCall call(__func__);
+  call.forbid_during_capture();
+  const Event& event = event_of(call, handle);
+  if (call.status() == cudaSuccess && !call.device().busy && items_until(event) > 0) {
+    call.run(*event.stream, std::min(items_per_poll, items_until(event)));
+  }
+  if (const cudaError_t error = call.status()) return error;
+  return items_until(event) == 0 ? cudaSuccess : cudaErrorNotReady;
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  const CardCall call("cudaEventElapsedTime");  // Some toolkits rename the function.
+  if (const cudaError_t error = call.status()) return error;
+  for (const Event* event : {&event_of(call, start), &event_of(call, end)}) {
+    call.require(event->is_for_timing && event->stream != nullptr && items_until(*event) == 0,
+                 "both events must be for timing, and reached");
+  }
+  *milliseconds = (event_of(call, end).microseconds - event_of(call, start).microseconds) / 1000;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {
+  const CardCall call(__func__);
+  call.forbid_during_capture();
+  *attributes = {};
+  return call.status();
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mode) {

@@ -84,6 +84,9 @@ class Attention final : public cuda::FusedAttention {
 
   void enqueue(const Operands& operands) override {
     const CardCall call("cudnnBackendExecute");
+    call.require(has_run_ || !call.stream(stream_).capture,
+                 "its first run loads a kernel, which is forbidden during capture");
+    has_run_ = true;
     const auto require = [&](const char* name, const void* start, std::size_t bytes,
                              std::size_t alignment) {
       call.require_on_card(start, bytes, name);
@@ -104,13 +107,14 @@ class Attention final : public cuda::FusedAttention {
     check(call.enqueue(stream_, [plan = std::weak_ptr(shape_), operands, &device = call.device()] {
       const auto shape = plan.lock();
       if (!shape) violation("cuDNN: its work ran after its plan was destroyed");
-      attend(*shape, operands, device.defect == Defect::cudnn ? 1.05F : 1);
+      attend(*shape, operands, device.is_defective("cuDNN") ? 1.05F : 1);
     }));
   }
 
  private:
   std::shared_ptr<Shape> shape_;
   cudaStream_t stream_;
+  bool has_run_ = false;
 };
 
 }  // namespace

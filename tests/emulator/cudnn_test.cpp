@@ -37,14 +37,24 @@ TEST_CASE("a prompt that goes through cuDNN gets the reference's logits", "[emul
   }
 
   // So the prompt did go through it.
-  emulator::set_defect(emulator::Defect::cudnn);
+  emulator::set_defect("cuDNN");
   CHECK(logits_of(engine, tokens) != logits);
 }
 
-TEST_CASE("a cuDNN that computes wrongly is refused at open", "[emulator]") {
+TEST_CASE("a cuDNN that computes wrongly is switched off at open", "[emulator]") {
   const emulator::Machine machine;
-  emulator::set_defect(emulator::Defect::cudnn);
-  CHECK_THAT(refusal(ModelFolder(model)), ContainsSubstring("computes wrongly"));
+  emulator::set_defect("cuDNN");
+  const ModelFolder folder(model);
+  std::string log;
+  const auto keep = [&](LogLevel, std::string_view message) { log += message; };
+  Engine engine =
+      open(folder.path(),
+           {.precision = Precision::f16, .device = Device::cuda, .cudnn = true, .on_log = keep});
+  CHECK_THAT(log, ContainsSubstring("cuDNN's attention is switched off"));
+  const auto tokens = random_tokens(20, 1);
+  const Logits logits = logits_of(engine, tokens);
+  emulator::set_defect("");
+  CHECK(logits_of(engine, tokens) == logits);
 }
 
 TEST_CASE("cuDNN on a card before sm_80 is refused, with the reason", "[emulator]") {

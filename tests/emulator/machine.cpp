@@ -40,6 +40,7 @@ void require_nothing_held(const State& state) {
   }
   for (const Device& device : state.devices) {
     if (!device.streams.empty()) violation("a stream was leaked");
+    if (!device.events.empty()) violation("an event was leaked");
     if (!device.graphs.empty()) violation("a graph was leaked");
     if (!device.executable_graphs.empty()) violation("an executable graph was leaked");
     if (!device.cublas_handles.empty()) violation("a cuBLAS handle was leaked");
@@ -52,6 +53,7 @@ void install(State& state, const std::vector<Card>& cards) {
   for (const Card& card : cards) {
     Device& device = state.devices.emplace_back();
     device.card = card;
+    if (const char* slow = std::getenv("GPT2_EMULATED_SLOW")) device.slow_part = slow;
     device.index = static_cast<int>(state.devices.size()) - 1;
     device.usage.free_bytes = card.memory_bytes - std::min(card.others_bytes, card.memory_bytes);
   }
@@ -72,6 +74,10 @@ State& the_state() {
   return *state;
 }
 
+bool names(std::string_view name, std::string_view part) {
+  return !name.empty() && part.find(name) != std::string_view::npos;
+}
+
 Device& device_at(const Access& state, int index) {
   Device* device = state.find_device(index);
   if (device == nullptr) violation("the test asks for card ", index, ", and there is none");
@@ -79,6 +85,17 @@ Device& device_at(const Access& state, int index) {
 }
 
 }  // namespace
+
+bool Device::is_defective(std::string_view part) const { return names(defective_part, part); }
+
+bool Device::starts(std::string_view part, std::int64_t Usage::*count) {
+  if (running->is_timed) {
+    running->microseconds += names(slow_part, part) ? 100 : 1;
+    return false;
+  }
+  ++(usage.*count);
+  return !counting_only;
+}
 
 Access::Access() : state_(the_state()), lock_(state_.mutex) {}
 
@@ -132,9 +149,19 @@ void fail_call(std::string_view name, cudaError_t error, int nth) {
   state->failures.push_back({std::string(name), error, nth});
 }
 
-void set_defect(Defect defect, int card) {
+void set_defect(std::string_view name, int card) {
   const Access state;
-  device_at(state, card).defect = defect;
+  device_at(state, card).defective_part = name;
+}
+
+void set_slow(std::string_view name, int card) {
+  const Access state;
+  device_at(state, card).slow_part = name;
+}
+
+void set_counting_only(bool only, int card) {
+  const Access state;
+  device_at(state, card).counting_only = only;
 }
 
 void set_busy(bool busy, int card) {

@@ -44,6 +44,12 @@ struct Usage {
   std::int64_t allocations = 0;
   std::uint64_t bytes_to_host = 0;
   std::int64_t graph_launches = 0;
+  std::int64_t kernels = 0;   ///< Those that ran, or were only counted,
+  std::int64_t products = 0;  ///< and the same for cuBLAS's.
+  std::uint64_t weight_bytes =
+      0;  ///< What kernels loaded with __ldg, which is how they read matrices.
+  /// How often the host polled or waited until the stream was empty, so that the card stood idle.
+  std::int64_t waits = 0;
 };
 
 std::vector<Card> cards();
@@ -59,9 +65,16 @@ int contexts();
 /// launch that meets one succeeds: the error comes when its work is waited for.
 void fail_call(std::string_view name, cudaError_t error, int nth = 1);
 
-/// What computes wrongly: a few percent on every shuffled float, product or result of cuDNN.
-enum class Defect { none, kernels, cublas, cudnn };
-void set_defect(Defect defect, int card = 0);
+/// Makes results a few percent wrong. A part is "cuBLAS f16", "cuBLAS f32", "cuDNN", "__ldcg" or a
+/// kernel's name, and this applies to each part whose name holds `name`. In a kernel, it affects
+/// the floats that are shuffled.
+void set_defect(std::string_view name, int card = 0);
+/// Work between two timing events is not run. Each item takes a microsecond, or a hundred if it is
+/// such a part. GPT2_EMULATED_SLOW names one too.
+void set_slow(std::string_view name, int card = 0);
+/// Kernels and products are then counted and not run, and copies from pageable memory, which bring
+/// the weights, are dropped. That makes large shapes cheap.
+void set_counting_only(bool only, int card = 0);
 
 /// A busy card runs nothing: polls say "not ready", and waits last until another thread ends this.
 void set_busy(bool busy, int card = 0);

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "emulator/half.hpp"
 #include "emulator/threads.hpp"
@@ -37,7 +38,7 @@ Value shuffle(unsigned mask, Value value, int from_lane, int line) {
   static_assert(sizeof(Value) == 4 || sizeof(Value) == 8);
   using Bits = std::conditional_t<sizeof(Value) == 4, std::uint32_t, std::uint64_t>;
   if constexpr (std::is_same_v<Value, float>) {
-    if (place.defective) [[unlikely]] {
+    if (place.defective_shuffles) [[unlikely]] {
       value *= 1.05F;
     }
   }
@@ -46,10 +47,13 @@ Value shuffle(unsigned mask, Value value, int from_lane, int line) {
 
 }  // namespace gpt2::emulator
 
-inline void __syncthreads(int line = __builtin_LINE()) { gpt2::emulator::sync_block(line); }
+inline void __syncthreads(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  gpt2::emulator::sync_block(file, line);
+}
 
-inline void __syncwarp(unsigned mask = ~0U, int line = __builtin_LINE()) {
-  gpt2::emulator::sync_warp(mask, line);
+inline void __syncwarp(unsigned mask = ~0U, const char* file = __builtin_FILE(),
+                       int line = __builtin_LINE()) {
+  gpt2::emulator::sync_warp(mask, file, line);
 }
 
 template <class Value>
@@ -88,6 +92,24 @@ Value atomicAdd(Value* sum, std::type_identity_t<Value> value) {
   const Value old = *sum;
   *sum = old + value;
   return old;
+}
+
+inline void __threadfence() { gpt2::emulator::fence(); }
+
+inline unsigned atomicInc(unsigned* count, unsigned most) {
+  gpt2::emulator::require_fenced();
+  return std::exchange(*count, *count >= most ? 0 : *count + 1);
+}
+
+template <class Value>
+Value __ldg(const Value* from) {
+  gpt2::emulator::place.read_only_bytes += sizeof(Value);
+  return *from;
+}
+
+inline float __ldcg(const float* from) {
+  // Not a factor, which a weighted mean would cancel.
+  return gpt2::emulator::place.defective_handoff ? *from + 0.5F : *from;
 }
 
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }

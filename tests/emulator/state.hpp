@@ -28,6 +28,16 @@ struct Stream {
   std::deque<Work> pending;
   std::optional<Graph> capture;
   std::thread::id capturing_thread;
+  std::size_t finished = 0;  ///< Items so far.
+  bool is_timed = false;     ///< Between two timing events.
+  float microseconds = 0;
+};
+
+struct Event {
+  bool is_for_timing = false;
+  Stream* stream = nullptr;  ///< Null until it is recorded.
+  std::size_t items_before = 0;
+  float microseconds = 0;
 };
 
 struct Cublas {
@@ -37,13 +47,21 @@ struct Cublas {
 
 /// A card, and its primary context. The API's handles are addresses in these lists.
 struct Device {
+  bool is_defective(std::string_view part) const;
+  /// Counts or times a kernel or product whose turn has come. False if it is not to be run.
+  bool starts(std::string_view part, std::int64_t Usage::*count);
+
   Card card;
   int index = 0;
   Usage usage;
-  Defect defect = Defect::none;
+  std::string defective_part;
+  std::string slow_part;
+  bool counting_only = false;
   bool busy = false;
   cudaError_t fatal_error = cudaSuccess;
   std::list<Stream> streams;
+  Stream* running = nullptr;
+  std::list<Event> events;
   std::list<Graph> graphs;
   std::list<Graph> executable_graphs;
   std::list<Cublas> cublas_handles;

@@ -47,6 +47,20 @@ TEST_CASE_METHOD(RoundTrip, "a pinned buffer reused without synchronising spoils
   CHECK(*out == (synchronised ? 1 : 2));
 }
 
+TEST_CASE_METHOD(RoundTrip, "polling an event runs only what comes before it", "[emulator]") {
+  cudaEvent_t event = nullptr;
+  REQUIRE(cudaEventCreateWithFlags(&event, cudaEventDisableTiming) == cudaSuccess);
+  cudaMemcpyAsync(card, in, sizeof(float), cudaMemcpyHostToDevice, stream);
+  cudaEventRecord(event, stream);
+  cudaMemcpyAsync(out, card, sizeof(float), cudaMemcpyDeviceToHost, stream);
+  CHECK(cudaEventQuery(event) == cudaSuccess);
+  CHECK(std::isnan(*out));
+  CHECK(usage().waits == 0);
+  cudaStreamSynchronize(stream);
+  CHECK(usage().waits == 1);
+  cudaEventDestroy(event);
+}
+
 TEST_CASE_METHOD(RoundTrip, "a graph runs at each launch, and takes many polls", "[emulator]") {
   auto* trips = graph(20);
   REQUIRE(cudaStreamSynchronize(stream) == cudaSuccess);

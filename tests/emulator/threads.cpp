@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "emulator/fiber.hpp"
@@ -76,8 +77,8 @@ class Multiprocessor {
     std::shuffle(order.begin(), order.end(), random_);
     for (const unsigned block : order) {
       place.block = index_in(blocks, block);
-      while (run_to_barrier() != Stop{}) {
-      }
+      fences = fences_at_barrier_ = 0;
+      while (run_to_barrier() != Stop{}) fences_at_barrier_ = fences;
       shared_.after_block(block == order.front() || block == order.back());
     }
   }
@@ -108,6 +109,13 @@ class Multiprocessor {
   void require_whole_warp(unsigned mask) const {
     if (mask != ~0U || warp_lanes_ != warp_size) partial_warp();
   }
+
+  void require_fenced() const {
+    if (fences_at_barrier_ < thread_count_)
+      violation("a block reported before all its threads had fenced");
+  }
+
+  int fences = 0;  ///< In the running block.
 
  private:
   [[noreturn, gnu::noinline]] static void partial_warp() {
@@ -173,6 +181,7 @@ class Multiprocessor {
   std::array<Thread, max_block_threads> threads_;
   int fiber_count_ = 0;
   int thread_count_ = 0;
+  int fences_at_barrier_ = 0;
   std::vector<int> warps_;  ///< Each by its first thread.
 
   // Of the one warp that is running.
@@ -186,6 +195,15 @@ class Multiprocessor {
 
 Multiprocessor* multiprocessor = nullptr;  // Never destroyed, as its fibers never end.
 thread_local const void* running_function = nullptr;
+
+const char* const removed_barrier = std::getenv("GPT2_EMULATOR_WITHOUT");
+
+[[gnu::noinline]] bool is_removed(std::string_view file, int line) {
+  const std::string_view removed = removed_barrier;
+  const std::size_t colon = removed.find(':');
+  return colon != std::string_view::npos && std::atoi(&removed[colon + 1]) == line &&
+         file.ends_with(removed.substr(0, colon));
+}
 
 void Multiprocessor::run_threads() {
   for (Multiprocessor& self = *multiprocessor;;) {
@@ -205,9 +223,16 @@ void run_grid(Kernel kernel, const void* arguments, dim3 blocks, dim3 threads) {
 
 const void* running_kernel() { return running_function; }
 
-void sync_block(int line) { multiprocessor->wait({Stop::block_barrier, line}); }
+void sync_block(const char* file, int line) {
+  if (removed_barrier != nullptr && is_removed(file, line)) return;
+  multiprocessor->wait({Stop::block_barrier, line});
+}
 
-void sync_warp(unsigned mask, int line) {
+void fence() { ++multiprocessor->fences; }
+void require_fenced() { multiprocessor->require_fenced(); }
+
+void sync_warp(unsigned mask, const char* file, int line) {
+  if (removed_barrier != nullptr && is_removed(file, line)) return;
   multiprocessor->require_whole_warp(mask);
   multiprocessor->wait({Stop::warp_barrier, line});
 }

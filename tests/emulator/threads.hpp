@@ -19,7 +19,9 @@ struct Place {
   dim3 block_size;
   dim3 grid_size;
   int lane;
-  bool defective;
+  bool defective_shuffles;
+  bool defective_handoff;
+  std::uint64_t read_only_bytes;  ///< That the grid has loaded with __ldg.
 };
 inline Place place{};
 
@@ -38,9 +40,16 @@ void run_grid(Kernel kernel, const void* arguments, dim3 blocks, dim3 threads);
 const void* running_kernel();
 
 /// Each waits for the other threads, which must come from the same line of the source.
-void sync_block(int line);
-void sync_warp(unsigned mask, int line);
+/// GPT2_EMULATOR_WITHOUT, such as "tiles.cu:42", takes out the barrier on that line.
+void sync_block(const char* file, int line);
+void sync_warp(unsigned mask, const char* file, int line);
 std::uint64_t exchange(unsigned mask, std::uint64_t value, int from_lane, int line);
+
+/// Blocks never overlap here, so a result that is handed to another block too early would still
+/// arrive. Instead it is a violation for a block to report, with atomicInc, before each of its
+/// threads has passed a __threadfence and then a __syncthreads.
+void fence();
+void require_fenced();
 
 /// cudaLaunchKernel, with the size of the one argument known.
 cudaError_t launch_kernel(Kernel kernel, std::span<const std::byte> arguments, dim3 blocks,

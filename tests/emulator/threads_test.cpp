@@ -9,7 +9,7 @@
 
 // Last, since it defines names that other headers use.
 #include "emulator/prelude.hpp"
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/basics.cuh"
 
 namespace gpt2::emulator {
 namespace {
@@ -226,12 +226,29 @@ __global__ void sum_ones(Arguments arguments) {
 }
 
 TEST_CASE("a card with defective kernels gets a sum wrong", "[emulator]") {
-  const Defect defect = GENERATE(Defect::none, Defect::cublas, Defect::kernels);
+  const std::string defect = GENERATE("", "cuBLAS", "sum_ones");
   Rig rig;
   set_defect(defect);
   float* out = rig.on_card(1);
   launch(sum_ones, 1, warpSize, rig.stream(), {out, 0});
-  CHECK((rig.download(out, 1)[0] == 32) == (defect != Defect::kernels));
+  CHECK((rig.download(out, 1)[0] == 32) == (defect != "sum_ones"));
+}
+
+__global__ void report(Arguments arguments) {
+  if (arguments.choice != 1) __threadfence();
+  if (arguments.choice != 2) __syncthreads();
+  if (threadIdx.x == 0) atomicInc(reinterpret_cast<unsigned*>(arguments.out), 1);
+}
+
+TEST_CASE("a block must fence and meet before it reports to another", "[emulator]") {
+  const int choice = GENERATE(0, 1, 2);
+  const std::string found = violation_in([&] {
+    Rig rig;
+    float* count = rig.upload({0});
+    launch(report, 1, 2 * warpSize, rig.stream(), {count, choice});
+    rig.download(count, 1);
+  });
+  CHECK_THAT(found, ContainsSubstring(choice == 0 ? "none" : "before all its threads had fenced"));
 }
 
 __global__ void convert(Arguments arguments) {
