@@ -3,7 +3,7 @@
 
 gpu_pack=$root/.gpu-check/dependencies.tar.gz
 
-# Debian's packages as they are installed here, with the libraries that their links point to.
+# Packs Debian's packages as they are installed here, with the libraries that their links point to.
 pack_for_gpu_check() {
   local file link stage=$build/gpu-check/packing
   has dpkg || die "packing takes Debian or Ubuntu"
@@ -13,7 +13,7 @@ pack_for_gpu_check() {
   rm -rf "$stage"
   mkdir -p "$stage" "${gpu_pack%/*}"
   dpkg --listfiles libspdlog-dev libfmt-dev nlohmann-json3-dev libutf8proc-dev libcli11-dev \
-    libeigen3-dev "$(dpkg --search /usr/include/catch2 | cut -d: -f1)" |
+    libedit-dev libbsd0 libmd0 libeigen3-dev "$(dpkg --search /usr/include/catch2 | cut -d: -f1)" |
     while IFS= read -r file; do
       [[ -f $file && $file != /usr/share/doc/* ]] || continue
       echo "${file#/}"
@@ -27,7 +27,7 @@ pack_for_gpu_check() {
   say "packed $(du -h "$gpu_pack" | cut -f1) into ${gpu_pack%/*}; take that folder along with the checkout"
 }
 
-# Adds to $flags, and fetches and installs nothing.
+# Points the build at the pack, through $flags. It fetches and installs nothing.
 use_gpu_pack() {
   local tool folder=$build/gpu-check/dependencies
   for tool in "${compiler[0]}" cmake ninja python3; do
@@ -46,10 +46,12 @@ use_gpu_pack() {
 
 run_gpu_check() {
   local python=${GPT2_PYTHON:-python3} results=${OUT:-$build/gpu-check} flags=(-DGPT2_BUILD_TESTS=ON) cudnn
-  case $* in
-    --pack) pack_for_gpu_check; return ;;
-    ?*) say "error: gpu-check takes --pack or nothing"; exit 2 ;;
-  esac
+  local script=$root/tests/benchmarks/gpu_check.py targets=(device_tests doctor generate gpu_bench score)
+  if [[ $* == --pack ]]; then pack_for_gpu_check; return; fi
+  # A mistyped argument is refused before the build.
+  "$python" -B "$script" --only-parse "$@" || exit
+  [[ " $* " != *" --help "* && " $* " != *" -h "* ]] || return 0
+  [[ " $* " != *" --emulated "* ]] || targets=("${targets[@]/#/emulated_}")
   mkdir -p "$results"
   lock
   if [[ -f $gpu_pack ]]; then use_gpu_pack; else install_missing programs tests; fi
@@ -59,10 +61,10 @@ run_gpu_check() {
   fi
   log=$results/gpu-check-build.log
   configure gpu-check "${flags[@]}"
-  compile gpu-check bench doctor generate gpt2_tests make_model score
+  compile gpu-check make_model "${targets[@]}"
   unlock
   say "built in $SECONDS s"
-  # On 16 cores that ends within ten minutes. A slower build does not cut the checks short.
-  "$python" -B "$root/tests/benchmarks/gpu_check.py" "$build/gpu-check/bin" "$results" \
-    --seconds $((SECONDS < 270 ? 570 - SECONDS : 300))
+  # With 16 cores, all ends within ten minutes. After a slower build the checks still get five.
+  "$python" -B "$script" --programs "$build/gpu-check/bin" --results "$results" \
+    --seconds $((SECONDS < 270 ? 570 - SECONDS : 300)) "$@"
 }

@@ -46,7 +46,7 @@ if(GPT2_GRAMMAR)
   add_subdirectory(grammar)
 endif()
 foreach(folder reference base text formats model kernels cpu engine sampling load
-    cuda/stand_ins programs docs benchmarks toolchain)
+    cuda programs docs benchmarks toolchain)
   add_subdirectory(${folder})
 endforeach()
 

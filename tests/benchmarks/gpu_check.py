@@ -1,4 +1,4 @@
-"""Tries the CUDA back end on a real card, with generated weights. ./run gpu-check calls this."""
+"""Tries the CUDA back end on a real card, with generated weights."""
 
 import argparse
 import importlib.util
@@ -15,19 +15,20 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
-TOKENS = 128
 SHAPE_OF_124M = "--layers 12 --heads 12 --width 768 --vocabulary 50257 --positions 1024"
 # Small, since a sanitizer slows a kernel down a hundredfold.
 SMALL_SHAPE = "--layers 2 --heads 2 --width 128 --vocabulary 1000 --positions 256"
+TINY_SHAPE = "--layers 1 --heads 1 --width 16 --vocabulary 300 --positions 160"
+PRECISIONS = ("int8", "f16")
 SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
 SANITIZER_REFUSAL = r"Device not supported|Failed to initialize|Unable to find injection library"
 CUDNN_REFUSAL = r"built without cuDNN|needs sm_80 or later|too old for paged attention"
 CUDNN_TOLERANCE = 0.02  # Of a log-probability: cuDNN rounds queries and results to f16.
-H100_TOKENS_PER_SECOND = 3000
-H100_LEAD = 10
+H100_GOALS = {"batch 1": 4000, "batch 32": 50_000}
 
 
 class SkippedError(Exception):
@@ -47,22 +48,46 @@ def tokens_line(count: int, **fields: int) -> str:
     return json.dumps({"tokens": tokens, **fields}) + "\n"
 
 
+def listed(figures: dict[str, float], form: str = ",.0f") -> str:
+    return ", ".join(f"{name}: {figure:{form}}" for name, figure in figures.items())
+
+
 class Checks:
     """Each check returns what it found, or raises one of the two errors."""
 
-    def __init__(self, programs: Path, models: Path, log: Path, seconds: float) -> None:
-        self.programs, self.models, self.log = programs, models, log
-        self.deadline = time.monotonic() + seconds
+    def __init__(self, arguments: argparse.Namespace, models: Path, log: Path) -> None:
+        self.emulated: bool = arguments.emulated
+        self.make_model = arguments.programs.resolve() / "make_model"
+        self.programs = arguments.programs.resolve() / ("emulated" if self.emulated else "")
+        self.models, self.log = models, log
+        self.deadline = time.monotonic() + arguments.seconds
+        self.tokens = 4 if self.emulated else 128
         self.card = ""
         self.cudnn_problem = ""
-        self.rate = self.peer_rate = 0.0
+        self.measured: dict[str, Any] = {}
 
-    def run(self, *parts: object, stdin: str = "", seconds: float = 90) -> str:
+    def all(self) -> dict[str, Callable[[], str]]:
+        """The quick ones come first, so that a run whose time ends early still has them."""
+        return {
+            **{f"speed-{name}": partial(self.speed, name) for name in PRECISIONS},
+            "goal": self.goal,
+            "memory": self.memory,
+            "kernels": self.kernels,
+            "tests": self.device_tests,
+            "cudnn": self.cudnn,
+            "transformers": partial(self.transformers, "eager"),
+            "transformers-graphs": partial(self.transformers, "graphs"),
+            **{tool: partial(self.sanitize, tool) for tool in SANITIZERS},
+        }
+
+    def run(
+        self, *parts: object, stdin: str = "", seconds: float = 90, passes: range = range(1)
+    ) -> str:
         """Returns stdout, and logs all that is printed."""
         command = [str(part) for part in parts]
         seconds = min(seconds, self.deadline - time.monotonic())
         if seconds <= 0:
-            raise FailedError("no time was left for it")
+            raise FailedError("no time was left for it; repeat it by its name")
         pipe = subprocess.PIPE
         with subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=pipe, errors="replace", start_new_session=True
@@ -76,53 +101,109 @@ class Checks:
                 errors += f"\nstopped after {seconds:.0f} s"
         with self.log.open("a") as log:
             log.write(f"$ {shlex.join(command)}\n{output}{errors}[exit {process.returncode}]\n\n")
-        if process.returncode != 0:
+        if process.returncode not in passes:
             raise FailedError(
                 f"exit {process.returncode}: {last_lines(output + errors)}", output + errors
             )
         return output
 
-    def on_card(self, program: str, model: str, precision: str) -> list[object]:
+    def on_card(self, program: str, model: Path, precision: str) -> list[object]:
         flags = f"--device cuda --precision {precision} --json".split()
-        return [self.programs / program, "--model", self.models / model, *flags]
+        return [self.programs / program, "--model", model, *flags]
 
     def find_card(self) -> str:
         cuda = json.loads(self.run(self.programs / "doctor", "--json"))["cuda"]
         if not cuda["usable"]:
             raise FailedError(f"{cuda['message']}; {cuda['fix']}")
         self.card = cuda["message"]
-        self.cudnn_problem = "" if cuda["cudnn"]["usable"] else cuda["cudnn"]["message"]
+        self.cudnn_problem = (
+            "" if cuda["cudnn"]["usable"] or self.emulated else cuda["cudnn"]["message"]
+        )
         versions = (f"{part} {cuda[part]['version']}" for part in ("driver", "runtime", "cublas"))
         return f"{self.card}; {', '.join(versions)}"
 
-    def generate_weights(self) -> str:
-        for name, shape in (("124M", SHAPE_OF_124M), ("small", SMALL_SHAPE)):
-            self.run(self.programs / "make_model", self.models / name, *shape.split())
-        return "random, in the shape of GPT-2 124M and a small one"
+    def generated(self, name: str, shape: str) -> Path:
+        shape = TINY_SHAPE if self.emulated else shape
+        self.run(self.make_model, self.models / name, *shape.split())
+        return self.models / name
+
+    @cached_property
+    def model(self) -> Path:
+        return self.generated("124M", SHAPE_OF_124M)
+
+    @cached_property
+    def small_model(self) -> Path:
+        return self.generated("small", SMALL_SHAPE)
 
     def device_tests(self) -> str:
-        command = ["env", "GPT2_TEST_DEVICE=cuda", self.programs / "gpt2_tests", "[device]~[real]"]
-        try:
-            return last_lines(self.run(*command, seconds=180))
-        except FailedError as error:
-            # This exit says that some tests were skipped, and none failed.
-            if not error.args[0].startswith("exit 4:"):
-                raise
-            reasons = sorted(set(re.findall(r"^SKIPPED: .*", error.args[1], re.MULTILINE)))
-            return "; ".join([error.args[1].strip().splitlines()[-1], *reasons])
+        """Each has its own process, since one illegal address ends all CUDA work in a process."""
+        program = ["env", "GPT2_TEST_DEVICE=cuda", self.programs / "device_tests"]
+        is_catch_2 = "--list-test-names-only" in self.run(*program, "--help")
+        flags = ["--list-test-names-only"] if is_catch_2 else ["--list-tests", "-v", "quiet"]
+        # Catch2 2 gives the number of tests as its status.
+        names = self.run(*program, "[device]~[real]", *flags, passes=range(2)).splitlines()
+        if not names:
+            raise FailedError("no tests were listed")
+        # The emulated build's own tests already run them all.
+        names = names[:: 20 if self.emulated else 1]
 
-    def bench(self, *flags: str) -> dict[str, float]:
-        work = f"--batch-size 1 --tokens {TOKENS} --prompt-tokens 512 --rounds 5 --no-limits"
-        return dict(
-            json.loads(self.run(*self.on_card("bench", "124M", "f16"), *work.split(), *flags))
+        def outcome(name: str) -> str:
+            try:
+                self.run(*program, re.sub(r"[,\[\]\\]", r"\\\g<0>", name))
+            except FailedError as error:
+                return "skipped" if error.args[0].startswith("exit 4:") else "failed"
+            return "passed"
+
+        # Each process has a context on the card, so a small card has room for only a few.
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+            outcomes = list(pool.map(outcome, names))
+        failed = [name for name, result in zip(names, outcomes, strict=True) if result == "failed"]
+        if failed:
+            raise FailedError(f"{len(failed)} of {len(names)} failed: {'; '.join(failed)}")
+        return f"{outcomes.count('passed')} passed and {outcomes.count('skipped')} were skipped"
+
+    def bench(self, mode: str, precision: str) -> Any:
+        if (key := f"{mode} {precision}") not in self.measured:
+            output = self.run(self.programs / "gpu_bench", mode, self.model, precision, self.tokens)
+            self.measured[key] = json.loads(output)
+        return self.measured[key]
+
+    def speed(self, precision: str) -> str:
+        measured = self.bench("speed", precision)
+        found = f"tokens/s for {listed(measured['rates'])}"
+        if measured["warnings"]:
+            raise FailedError("; ".join([*measured["warnings"], found]))
+        return found
+
+    def goal(self) -> str:
+        goal = f"tokens/s for {listed(dict(H100_GOALS))}"
+        if "H100" not in self.card:
+            raise SkippedError(f"the goal is for an H100: {goal}")
+        rates = [self.bench("speed", precision)["rates"] for precision in PRECISIONS]
+        if any(max(rate[work] for rate in rates) < least for work, least in H100_GOALS.items()):
+            raise FailedError(f"below the goal: {goal}")
+        return goal
+
+    def memory(self) -> str:
+        """The plan leaves headroom for graphs and for the kernels that CUDA loads."""
+        measured = self.bench("speed", "f16")
+        size = {key: value / 2**20 for key, value in measured.items() if "_bytes" in key}
+        spare = size["free_bytes_at_end"] - size["promised_free_bytes"]
+        growth = size["free_bytes_when_open"] - size["free_bytes_at_end"]
+        found = (
+            f"planned {size['planned_bytes']:.0f} MiB, and the driver took "
+            f"{size['driver_bytes']:.0f}; it grew by {growth:.0f} while running, "
+            f"and {spare:.0f} of the headroom were left"
         )
+        if spare < 0 or growth > 2:
+            raise FailedError(found)
+        return found
 
-    def speed(self) -> str:
-        rates = self.bench()
-        self.rate = rates["generation_tokens_per_second"]
-        return (
-            f"{self.rate:,.0f} tokens/s for {TOKENS} tokens at f16 and batch 1; "
-            f"{rates['prompt_tokens_per_second']:,.0f} for a prompt of 512"
+    def kernels(self) -> str:
+        return "; ".join(
+            f"microseconds at {precision} and {batch} for {listed(times, '.1f')}"
+            for precision in PRECISIONS
+            for batch, times in self.bench("kernels", precision).items()
         )
 
     def cudnn(self) -> str:
@@ -131,11 +212,11 @@ class Checks:
 
         def scores(*flags: str) -> list[float]:
             line = self.run(
-                *self.on_card("score", "124M", "f16"),
+                *self.on_card("score", self.model, "f16"),
                 "--input",
                 "-",
                 *flags,
-                stdin=tokens_line(700),
+                stdin=tokens_line(100 if self.emulated else 700),
             )
             return list(json.loads(line)["logprobs"][1:])
 
@@ -149,53 +230,55 @@ class Checks:
         found = f"log-probabilities differ from our kernel's by at most {max(gaps):.1e}"
         if max(gaps) > CUDNN_TOLERANCE:
             raise FailedError(f"{found}, above {CUDNN_TOLERANCE}")
-        rate = self.bench("--cudnn")["prompt_tokens_per_second"]
-        return f"{found}; {rate:,.0f} tokens/s for a prompt of 512"
+        rate = self.bench("cudnn", "f16")["rates"]["prompt"]
+        return f"{found}; {rate:,.0f} tokens/s for a prompt"
 
-    def transformers(self) -> str:
+    def transformers(self, mode: str) -> str:
         for package in ("torch", "transformers"):
             if not importlib.util.find_spec(package):
                 raise SkippedError(f"{sys.executable} lacks {package}; GPT2_PYTHON names another")
-        peer = Path(__file__).with_name("peer_transformers.py")
-        version, rate = self.run(
-            sys.executable, peer, self.models / "124M", "cuda", TOKENS, seconds=120
-        ).split()[-2:]
-        self.peer_rate = float(rate)
-        lead = f", and ours is {self.rate / self.peer_rate:.1f} times that" if self.rate else ""
-        return f"{self.peer_rate:,.0f} tokens/s with version {version}{lead}"
-
-    def speed_goal(self) -> str:
-        goal = f"{H100_TOKENS_PER_SECOND:,} tokens/s and {H100_LEAD} times transformers"
-        if "H100" not in self.card:
-            raise SkippedError(f"the goal, {goal}, is for an H100")
-        if self.rate < max(H100_TOKENS_PER_SECOND, H100_LEAD * self.peer_rate):
-            raise FailedError(f"below {goal}")
-        if not self.peer_rate:
-            raise SkippedError(
-                f"above {H100_TOKENS_PER_SECOND:,} tokens/s; transformers did not run"
-            )
-        return goal
+        peer = [sys.executable, Path(__file__).with_name("gpu_peer.py"), self.model]
+        output = self.run(*peer, "cpu" if self.emulated else "cuda", self.tokens, mode, seconds=120)
+        theirs = json.loads(output.splitlines()[-1])
+        ours = self.bench("speed", "f16")["rates"]
+        leads = {work: ours[work] / rate for work, rate in theirs["rates"].items()}
+        return (
+            f"version {theirs['version']}, tokens/s for {listed(theirs['rates'])}; "
+            f"our speed over theirs for {listed(leads, '.2f')}"
+        )
 
     def sanitize(self, tool: str) -> str:
         toolkit = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parent
         sanitizer = shutil.which("compute-sanitizer") or shutil.which(
             "compute-sanitizer", path=toolkit
         )
-        if not sanitizer:
+        if not sanitizer and not self.emulated:
             raise SkippedError("compute-sanitizer is not installed")
-        command = [sanitizer, "--tool", tool, "--error-exitcode", "99", "--print-limit", "20"]
+        command: list[object] = [
+            sanitizer,
+            "--tool",
+            tool,
+            "--error-exitcode",
+            "99",
+            "--print-limit",
+            "20",
+        ]
         if tool in ("racecheck", "synccheck"):
             # The other two must see what cuBLAS writes.
             command += ["--kernel-name", "kns=gpt2"]
+        if self.emulated:
+            command = []
 
-        # A long prompt, a short one, and a batch that shrinks to one.
-        prompts = tokens_line(150, max_tokens=3) + tokens_line(2, max_tokens=6)
-        jobs = [("generate", precision, prompts) for precision in ("f32", "f16", "int8")]
+        # A long prompt, whose attention is then split, in a batch that shrinks from 12 to one.
+        prompts = tokens_line(140, max_tokens=8, repetition_penalty=2, no_repeat_ngram=2)
+        prompts += "".join(tokens_line(2 + i, max_tokens=2 + i // 3) for i in range(11))
+        jobs = [("generate", precision, prompts) for precision in ("f32", *PRECISIONS)]
         jobs.append(("score", "f16", tokens_line(40)))
+        model = self.small_model
 
         def try_job(job: tuple[str, str, str]) -> str:
-            program = self.on_card(job[0], "small", job[1])
-            return self.run(*command, *program, "--input", "-", stdin=job[2], seconds=120)
+            program = [*self.on_card(job[0], model, job[1]), "--batch-size", 12, "--input", "-"]
+            return self.run(*command, *program, stdin=job[2], seconds=120)
 
         try:
             with ThreadPoolExecutor(len(jobs)) as pool:
@@ -204,11 +287,13 @@ class Checks:
             if refusal := re.search(SANITIZER_REFUSAL, error.args[-1]):
                 raise SkippedError(f"compute-sanitizer cannot run here: {refusal[0]}") from None
             raise
+        if self.emulated:
+            raise SkippedError("its programs ran, but compute-sanitizer needs a card")
         return "nothing found in generate at f32, f16 and int8, or in score"
 
 
 class Report:
-    """Is written after each check, so that a run that is cut short still leaves one."""
+    """It is written after each check, so that a run that is cut short still leaves a report."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -236,29 +321,42 @@ class Report:
         self.write(f"| {name} | {result} | {time.monotonic() - start:.0f} | {found} |")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", type=Path, help="the folder of the built programs")
-    parser.add_argument("results", type=Path, help="gets gpu-check.md and gpu-check.log")
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="./run gpu-check",
+        description=__doc__,
+        epilog="./run gpu-check --pack gathers what a machine without a network needs for this.",
+    )
+    parser.add_argument("checks", nargs="*", help="run only these, by their names in the report")
+    parser.add_argument("--emulated", action="store_true", help="rehearse on the emulator")
     parser.add_argument("--seconds", type=float, default=480, help="for all checks together")
+    # These come from ./run.
+    parser.add_argument("--programs", type=Path, default=Path(), help=argparse.SUPPRESS)
+    parser.add_argument("--results", type=Path, default=Path(), help=argparse.SUPPRESS)
+    parser.add_argument("--only-parse", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    names = Checks(arguments, Path(), Path()).all()
+    for name in arguments.checks:
+        if name not in names:
+            parser.error(f"there is no check {name}; choose from {', '.join(names)}")
+    return arguments
 
-    log = arguments.results / "gpu-check.log"
+
+def main() -> int:
+    arguments = parse_arguments()
+    if arguments.only_parse:
+        return 0
+    # Repeating some checks leaves the full report alone.
+    stem = "-".join(["gpu-check", *arguments.checks])
+    log = arguments.results / f"{stem}.log"
     log.write_text("")
-    report = Report(arguments.results / "gpu-check.md")
+    report = Report(arguments.results / f"{stem}.md")
     with tempfile.TemporaryDirectory() as models:
-        checks = Checks(arguments.programs.resolve(), Path(models), log, arguments.seconds)
+        checks = Checks(arguments, Path(models), log)
         report.add("card", checks.find_card)
-        if not report.failed:
-            report.add("weights", checks.generate_weights)
-        if not report.failed:
-            report.add("device tests", checks.device_tests)
-            report.add("speed", checks.speed)
-            report.add("cuDNN", checks.cudnn)
-            report.add("transformers", checks.transformers)
-            report.add("speed goal", checks.speed_goal)
-            for tool in SANITIZERS:
-                report.add(tool, partial(checks.sanitize, tool))
+        for name, check in checks.all().items():
+            if checks.card and name in (arguments.checks or [name]):
+                report.add(name, check)
     print(f"\nThe report is {report.path}, and all that was printed is in {log}.")
     return 5 if not checks.card else int(report.failed)
 

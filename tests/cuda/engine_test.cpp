@@ -261,7 +261,7 @@ TEST_CASE("after a fatal error every request says that CUDA is dead", "[emulator
   const ModelFolder folder;
   Engine engine = open(folder.path(), cuda);
   REQUIRE(engine.submit({.max_tokens = 9, .samples = 2, .ignore_eos = true}));
-  emulator::fail_call("cudaGraphLaunch", GENERATE(cudaErrorIllegalAddress, cudaErrorUnknown), 3);
+  emulator::fail_call("cudaGraphLaunch", GENERATE(cudaErrorIllegalAddress, cudaErrorUnknown), 5);
 
   int tokens = 0;
   int errors = 0;
