@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <initializer_list>
+#include <limits>
 #include <utility>
 
 namespace gpt2::grammar {
@@ -40,14 +41,54 @@ constexpr Keyword enforced[] = {{"$ref", Takes::string},
                                 {"format", Takes::string, types::string},
                                 {"items", Takes::anything, types::array},
                                 {"prefixItems", Takes::schemas, types::array},
+                                {"additionalItems", Takes::anything, types::array},
                                 {"minItems", Takes::count, types::array},
                                 {"maxItems", Takes::count, types::array},
                                 {"uniqueItems", Takes::boolean, types::array},
                                 {"properties", Takes::object, types::object},
                                 {"required", Takes::strings, types::object},
                                 {"additionalProperties", Takes::anything, types::object},
+                                {"propertyNames", Takes::anything, types::object},
                                 {"minProperties", Takes::count, types::object},
                                 {"maxProperties", Takes::count, types::object}};
+
+struct NumberFormat {
+  std::string_view name;
+  double minimum;
+  double maximum;
+};
+
+// Schemas that are made from C# or Rust types name the type that must hold the number.
+constexpr double infinite = std::numeric_limits<double>::infinity();
+constexpr NumberFormat number_formats[] = {{"int8", -128, 127},
+                                           {"uint8", 0, 255},
+                                           {"int16", -32768, 32767},
+                                           {"uint16", 0, 65535},
+                                           {"int32", -0x1p31, 0x1p31 - 1},
+                                           {"uint32", 0, 0x1p32 - 1},
+                                           {"int64", -infinite, infinite},
+                                           {"uint64", 0, infinite},
+                                           {"float", -3.4e38, 3.4e38},
+                                           {"double", -infinite, infinite}};
+
+const NumberFormat* find_number_format(std::string_view name) {
+  for (const NumberFormat& format : number_formats) {
+    if (format.name == name) return &format;
+  }
+  return nullptr;
+}
+
+/// The list of a tuple's items. Before draft 2020-12, it was the value of `items`.
+const Json* tuple_in(const Json& subschema) {
+  const Json* items = subschema.find("items");
+  return items && items->kind == Json::Kind::array ? items : subschema.find("prefixItems");
+}
+
+/// The subschema of the items after those.
+const Json* later_items_in(const Json& subschema) {
+  const Json* items = subschema.find("items");
+  return items && items->kind == Json::Kind::array ? subschema.find("additionalItems") : items;
+}
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::find(names.begin(), names.end(), name) != names.end();
@@ -147,7 +188,7 @@ bool is_exact(const Json& value) {
 }  // namespace
 
 bool is_free_format(const Json& format) {
-  return is_among(format.text, {"password", "binary", "path", "double", "int64"});
+  return is_among(format.text, {"password", "binary", "path"}) || find_number_format(format.text);
 }
 
 void Schema::refuse(const Json& place, const std::string& problem) const {
@@ -177,14 +218,14 @@ void Demands::check(const Json& keyword, const Json& subschema) const {
   if (const char* expected = expectation(known->takes, keyword))
     refuse(std::string("must be ") + expected);
   if (keyword.key == "type" && types_named(keyword) == 0) refuse("must name JSON's types");
-  if (keyword.key == "items" && keyword.kind == Json::Kind::array)
-    refuse("must be one schema; for a tuple, use 'prefixItems'");
   if (keyword.key == "format" && !is_free_format(keyword) && format_pattern(keyword.text).empty())
     refuse(keyword.print() + " cannot be enforced; use 'pattern'");
-  if (keyword.key == "prefixItems") {
-    const Json* draft = schema_->root.find("$schema");
-    if (draft && draft->text.find("2020") == std::string::npos) refuse("needs draft 2020-12");
-  }
+  if (!is_among(keyword.key, {"items", "prefixItems"}) || keyword.kind != Json::Kind::array) return;
+  const Json* draft = schema_->root.find("$schema");
+  const bool is_2020 = draft && draft->text.find("2020") != std::string::npos;
+  if (keyword.key == "prefixItems" && draft && !is_2020) refuse("needs draft 2020-12");
+  if (keyword.key == "items" && (is_2020 || subschema.find("prefixItems")))
+    refuse("must be one schema; for a tuple, use 'prefixItems'");
 }
 
 void Demands::add(const Json& subschema, int owner) {
@@ -249,8 +290,10 @@ bool Demands::excludes(const Demands& other) const {
                               [&](const Json* constant) { return other.admits(*constant); });
 }
 
+// Narrows what is generated, if need be, until none of it fits `other`. False if it finds no way.
 bool Demands::keep_apart_from(const Demands& other) {
   if (excludes(other)) return true;
+  if (intended_types() == types::object) only_objects_ = true;
   if ((allowed_types() & other.allowed_types()) != types::object) return false;
   std::vector<std::string_view> candidates = keys();
   std::stable_partition(candidates.begin(), candidates.end(),
@@ -258,7 +301,15 @@ bool Demands::keep_apart_from(const Demands& other) {
   for (const std::string_view key : candidates) {
     const Demands member = of_member(key);
     if (member.allowed_types() == 0 || !member.excludes(other.of_member(key))) continue;
+    if (is_omitted(key)) continue;
     if (!is_required(key)) tags_.push_back(key);
+    return true;
+  }
+  // With no keys of its own the model makes them up, and might write the one to be left out.
+  if (candidates.empty()) return false;
+  for (const std::string_view key : other.keys()) {
+    if (!other.is_required(key) || is_required(key)) continue;
+    omitted_.push_back(key);
     return true;
   }
   return false;
@@ -276,6 +327,7 @@ std::vector<const Json*> Demands::all(std::string_view keyword) const {
 Types Demands::allowed_types() const {
   const auto is_false = [](const Part& part) { return part.json->text == "false"; };
   Types allowed = std::any_of(parts_.begin(), parts_.end(), is_false) ? 0 : types::all;
+  if (only_objects_) allowed &= types::object;
   for (const Json* type : all("type")) {
     schema_->spend(type->items.size());
     allowed &= types_named(*type);
@@ -305,6 +357,17 @@ Bounds Demands::bounds() const {
   lower(bounds.maximum, "maximum");
   lower(bounds.exclusive_maximum, "exclusiveMaximum");
   return bounds;
+}
+
+Bounds Demands::intended_bounds() const {
+  Bounds intended = bounds();
+  for (const Json* name : all("format")) {
+    const NumberFormat* format = find_number_format(name->text);
+    if (!format) continue;
+    intended.minimum = std::max(intended.minimum, format->minimum);
+    intended.maximum = std::min(intended.maximum, format->maximum);
+  }
+  return intended;
 }
 
 Counts Demands::counts(std::string_view min_keyword, std::string_view max_keyword) const {
@@ -400,6 +463,17 @@ bool Demands::is_required(std::string_view key) const {
   return std::find(tags_.begin(), tags_.end(), key) != tags_.end();
 }
 
+bool Demands::is_omitted(std::string_view key) const {
+  schema_->spend(omitted_.size());
+  return std::find(omitted_.begin(), omitted_.end(), key) != omitted_.end();
+}
+
+Demands Demands::of_keys() const {
+  Demands names(*schema_);
+  for (const Json* subschema : all("propertyNames")) names.add(*subschema);
+  return names;
+}
+
 Demands Demands::of_member(std::optional<std::string_view> key) const {
   Demands member(*schema_);
   for (const Part& part : parts_) {
@@ -412,13 +486,24 @@ Demands Demands::of_member(std::optional<std::string_view> key) const {
   return member;
 }
 
+Demands::Tuple Demands::tuple() const {
+  Tuple tuple;
+  for (const Part& part : parts_) {
+    schema_->spend(1 + part.json->items.size());
+    if (const Json* items = tuple_in(*part.json))
+      tuple.size = std::max(tuple.size, static_cast<int>(items->items.size()));
+    if (later_items_in(*part.json)) tuple.speaks_of_more = true;
+  }
+  return tuple;
+}
+
 Demands Demands::of_item(std::size_t index) const {
   Demands item(*schema_);
   for (const Part& part : parts_) {
     schema_->spend(1 + part.json->items.size());
-    const Json* prefix = part.json->find("prefixItems");
+    const Json* prefix = tuple_in(*part.json);
     const bool is_in_prefix = prefix && index < prefix->items.size();
-    const Json* subschema = is_in_prefix ? &prefix->items[index] : part.json->find("items");
+    const Json* subschema = is_in_prefix ? &prefix->items[index] : later_items_in(*part.json);
     if (subschema) item.add(*subschema);
   }
   return item;
@@ -437,6 +522,8 @@ std::vector<const void*> Demands::identity() const {
   identity.push_back(nullptr);
   for (const Part& part : undecided_) identity.push_back(part.json);
   for (const std::string_view tag : tags_) identity.push_back(tag.data());
+  identity.push_back(only_objects_ ? schema_ : nullptr);
+  for (const std::string_view key : omitted_) identity.push_back(key.data());
   return identity;
 }
 

@@ -51,7 +51,8 @@ class Demands {
   Types allowed_types() const;
   /// Without a `type`, only the types that the other keywords speak of.
   Types intended_types() const;
-  Bounds bounds() const;
+  /// Also inside the range of a `format` such as int32, which not every validator checks.
+  Bounds intended_bounds() const;
   Counts counts(std::string_view min_keyword, std::string_view max_keyword) const;
   /// What `enum` and `const` leave, if there is either.
   std::optional<std::vector<const Json*>> constants() const;
@@ -59,8 +60,17 @@ class Demands {
   /// The names in `properties`, in order, and then the other required ones.
   std::vector<std::string_view> keys() const;
   bool is_required(std::string_view key) const;
+  bool is_omitted(std::string_view key) const;
+  /// What `propertyNames` asks of every key.
+  Demands of_keys() const;
   /// Without a key, for a member that no subschema names.
   Demands of_member(std::optional<std::string_view> key) const;
+
+  struct Tuple {
+    int size = 0;  ///< How many of an array's first items have a subschema of their own.
+    bool speaks_of_more = false;
+  };
+  Tuple tuple() const;
   Demands of_item(std::size_t index) const;
 
   /// The same for demands that allow the same values, so that a recursive schema comes to an end.
@@ -76,6 +86,7 @@ class Demands {
 
   void add(const Json& subschema, int owner);
   void check(const Json& keyword, const Json& subschema) const;
+  Bounds bounds() const;
   bool admits(const Json& constant) const;
   bool excludes(const Demands& other) const;
   bool keep_apart_from(const Demands& other);
@@ -83,11 +94,14 @@ class Demands {
   Schema* schema_;
   std::vector<Part> parts_;
   std::vector<Part> undecided_;
-  /// Keys that are always written, because they tell the branches of a `oneOf` apart.
-  std::vector<std::string_view> tags_;
+
+  // These three keep a branch of a `oneOf` apart from the others.
+  std::vector<std::string_view> tags_;     ///< Keys that are always written.
+  std::vector<std::string_view> omitted_;  ///< Keys that are never written.
+  bool only_objects_ = false;
 };
 
-/// Whether a `format` describes a string without limiting it.
+/// Whether a `format` leaves a string free.
 bool is_free_format(const Json& format);
 
 }  // namespace gpt2::grammar

@@ -5,6 +5,7 @@
 #include <deque>
 #include <initializer_list>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,6 +16,10 @@
 
 namespace gpt2::grammar {
 namespace {
+
+/// For `uniqueItems` and `propertyNames`. Each value takes a rule for each count of those before
+/// it.
+constexpr int max_distinct_values = 200;
 
 class SchemaReader {
  public:
@@ -35,6 +40,14 @@ class SchemaReader {
   }
 
  private:
+  using Constants = std::vector<const Json*>;
+
+  /// A part of an object or an array that comes at most once.
+  struct Entry {
+    NodeId node;
+    bool is_required = false;
+  };
+
   NodeId value(Demands demands) {
     const auto [entry, is_new] = values_.try_emplace(demands.identity());
     if (is_new) {
@@ -78,23 +91,23 @@ class SchemaReader {
   }
 
   NodeId number(const Demands& demands, bool is_integer) {
-    const Bounds bounds = demands.bounds();
+    const Bounds bounds = demands.intended_bounds();
     for (const Json* step : demands.all("multipleOf")) {
       if (is_integer && step->number == 1) continue;
-      return multiple(demands, *step);
+      return multiple(demands, bounds, *step);
     }
     return shared(is_integer ? "integer" : "number", demands,
-                  {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"},
+                  {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "format"},
                   [&] { return (is_integer ? json_integer : json_number)(rules_, bounds); });
   }
 
-  NodeId multiple(const Demands& demands, const Json& step) {
+  NodeId multiple(const Demands& demands, const Bounds& bounds, const Json& step) {
     const bool is_whole =
         step.number >= 1 && step.number < 1e15 && step.number == std::floor(step.number);
     if (is_whole && demands.all("multipleOf").size() == 1) {
-      if (step.number == 1) return json_integer(rules_, demands.bounds());
+      if (step.number == 1) return json_integer(rules_, bounds);
       const auto size = static_cast<long long>(step.number);
-      if (const auto listed = json_multiple(rules_, demands.bounds(), size, 1000)) return *listed;
+      if (const auto listed = json_multiple(rules_, bounds, size, 1000)) return *listed;
     }
     schema_.refuse(step,
                    "'multipleOf' can be enforced only for one whole number, with bounds that "
@@ -130,19 +143,48 @@ class SchemaReader {
     }
   }
 
+  /// The values that fit, each once, if the schema lists them all.
+  std::optional<Constants> distinct_values(const Demands& demands) {
+    Constants values;
+    for (std::vector<Demands> left = {demands}; !left.empty();) {
+      const Demands next = std::move(left.back());
+      left.pop_back();
+      if (next.has_branches()) {
+        const std::vector<Demands> branches = next.branches();
+        left.insert(left.end(), branches.rbegin(), branches.rend());
+        continue;
+      }
+      const auto constants = next.constants();
+      if (!constants) return {};
+      for (const Json* constant : *constants) {
+        schema_.spend(values.size() * (1 + constant->print().size() / 8));
+        const auto is_same = [&](const Json* other) { return constant->equals(*other); };
+        if (std::none_of(values.begin(), values.end(), is_same)) values.push_back(constant);
+        if (std::ssize(values) <= max_distinct_values) continue;
+        schema_.refuse(next.place(), "the limit is " + std::to_string(max_distinct_values) +
+                                         " values under 'uniqueItems' or 'propertyNames'");
+      }
+    }
+    return values;
+  }
+
   NodeId array(const Demands& demands) {
     Counts counts = demands.counts("minItems", "maxItems");
-    for (const Json* unique : demands.all("uniqueItems")) {
-      if (unique->text == "true" && counts.max > 1)
-        schema_.refuse(*unique,
-                       "'uniqueItems' cannot be enforced; remove repeats after generating");
-    }
-    int prefix = 0;
-    for (const Json* each : demands.all("prefixItems"))
-      prefix = std::max(prefix, static_cast<int>(each->items.size()));
+    const auto [prefix, speaks_of_more] = demands.tuple();
     // A tuple ends with its last item, unless the schema speaks of more.
-    if (prefix > 0 && demands.all("items").empty())
+    if (prefix > 0 && !speaks_of_more)
       counts.max = std::min(counts.max, std::max(prefix, counts.min));
+    for (const Json* unique : demands.all("uniqueItems")) {
+      if (unique->text != "true" || counts.max <= 1) continue;
+      const auto values = prefix == 0 ? distinct_values(demands.of_item(0)) : std::nullopt;
+      if (!values) {
+        schema_.refuse(
+            *unique, "'uniqueItems' needs an 'enum' of items; or remove repeats after generating");
+      }
+      std::vector<Entry> entries;
+      for (const Json* each : *values) entries.push_back({rules_.text(each->print())});
+      return enclosed("[", selection(entries, counts), "]");
+    }
     NodeIds items;
     for (int i = 0; i <= std::min(prefix, counts.max - 1); ++i)
       items.push_back(value(demands.of_item(i)));
@@ -164,40 +206,91 @@ class SchemaReader {
   }
 
   NodeId object(const Demands& demands) {
-    const std::vector<std::string_view> keys = demands.keys();
+    std::vector<std::string_view> keys = demands.keys();
     const Counts counts = demands.counts("minProperties", "maxProperties");
-    const auto required = std::count_if(
-        keys.begin(), keys.end(), [&](std::string_view key) { return demands.is_required(key); });
-    if (counts.max < required) return rules_.nothing();
-    // Keys that the model makes up may repeat, so only the first is sure to count.
-    if (counts.min > std::max<std::ptrdiff_t>(required, 1))
-      schema_.refuse(*demands.all("minProperties")[0],
-                     "'minProperties' above 1 cannot be enforced; use 'required'");
-    if (keys.empty()) {
-      const NodeId member = rules_.sequence(
-          {string(Demands(schema_)), rules_.text(": "), value(demands.of_member({}))});
-      return enclosed("{", list({member}, counts), "}");
+    const Demands names = demands.of_keys();
+    const std::optional<Constants> listed = distinct_values(names);
+    if (!listed && keys.empty()) return dictionary(demands, names, counts);
+    for (const Json* keyword : demands.all("propertyNames")) {
+      if (listed || (!names.has_branches() && key(names) == key(Demands(schema_)))) break;
+      schema_.refuse(*keyword,
+                     "beside named keys, 'propertyNames' can be enforced only as an 'enum'");
     }
-    if (counts.max > required && counts.max < std::ssize(keys))
-      schema_.refuse(*demands.all("maxProperties")[0],
-                     "'maxProperties' cannot be enforced on optional properties");
+    std::vector<std::string_view> allowed;
+    for (const Json* name : listed.value_or(Constants())) {
+      if (name->kind == Json::Kind::string) allowed.push_back(name->text);
+    }
+    if (keys.empty()) keys = allowed;
+    if (counts.min > std::ssize(keys)) refuse_min_properties(demands);
 
-    // Built from the back. `first` is the rest of an object that has no member yet.
-    NodeId first = counts.min > required ? rules_.nothing() : rules_.text("");
-    NodeId later = rules_.text("");
-    for (std::size_t i = keys.size(); i > 0; --i) {
-      const std::string_view key = keys[i - 1];
-      const bool is_required = demands.is_required(key);
-      if (!is_required && counts.max == required) continue;
+    std::vector<Entry> members;
+    for (const std::string_view name : keys) {
+      const bool is_allowed = !demands.is_omitted(name) &&
+                              (!listed || std::count(allowed.begin(), allowed.end(), name) > 0);
+      if (!is_allowed && demands.is_required(name)) return rules_.nothing();
+      if (!is_allowed) continue;
       const NodeId member = rules_.sequence(
-          {rules_.text('"' + json_escaped(key) + "\": "), value(demands.of_member(key))});
-      // Sharing also keeps a long run of required members from being copied again and again.
-      if (!is_required || rules_[later].parts.size() > 16) later = rules_.share(later);
-      const NodeId leading = rules_.sequence({member, later});
-      first = is_required ? leading : rules_.share(rules_.choice({leading, first}));
-      later = is_required ? after_comma(leading) : rules_.choice({after_comma(leading), later});
+          {rules_.text('"' + json_escaped(name) + "\": "), value(demands.of_member(name))});
+      members.push_back({member, demands.is_required(name)});
     }
-    return enclosed("{", first, "}");
+    return enclosed("{", selection(members, counts), "}");
+  }
+
+  /// An object whose keys the model makes up.
+  NodeId dictionary(const Demands& demands, const Demands& names, Counts counts) {
+    // Those keys may repeat, so only the first is sure to count.
+    if (counts.min > 1) refuse_min_properties(demands);
+    if (names.has_branches())
+      schema_.refuse(names.place(),
+                     "in 'propertyNames', branches can be enforced only as constants");
+    const NodeId member =
+        rules_.sequence({key(names), rules_.text(": "), value(demands.of_member({}))});
+    return enclosed("{", list({member}, counts), "}");
+  }
+
+  NodeId key(const Demands& names) {
+    return (names.allowed_types() & types::string) != 0 ? string(names) : rules_.nothing();
+  }
+
+  [[noreturn]] void refuse_min_properties(const Demands& demands) const {
+    schema_.refuse(*demands.all("minProperties")[0],
+                   "'minProperties' can be enforced only if that many keys are named; add them to "
+                   "'properties'");
+  }
+
+  /// Some of the entries, in their order and with commas.
+  NodeId selection(const std::vector<Entry>& entries, Counts counts) {
+    const int size = static_cast<int>(entries.size());
+    if (counts.min > size) return rules_.nothing();
+    const auto required =
+        std::count_if(entries.begin(), entries.end(), [](auto& each) { return each.is_required; });
+    if (counts.min <= required) counts.min = 0;
+    // `rest[n]` is what may follow once n entries are written. Counting stops at `top`, beyond
+    // which either nothing more may come or the count makes no difference.
+    const bool is_capped = counts.max < size;
+    const int top = is_capped ? counts.max : std::max(counts.min, 1);
+    NodeIds rest;
+    for (int n = 0; n <= top; ++n)
+      rest.push_back(n < counts.min ? rules_.nothing() : rules_.text(""));
+
+    for (int i = size - 1; i >= 0; --i) {
+      const auto [entry, is_required] = entries[i];
+      // Sharing also keeps a long run of required entries from being copied again and again.
+      for (int n = 1; n <= std::min(top, i + 1); ++n) {
+        if (!is_required || rules_[rest[n]].parts.size() > 16) rest[n] = rules_.share(rest[n]);
+      }
+      for (int n = 0; n <= std::min(top, i); ++n) {
+        if (n == top && is_capped) {
+          if (is_required) rest[n] = rules_.nothing();
+          continue;
+        }
+        const NodeId written =
+            rules_.sequence({n == 0 ? entry : after_comma(entry), rest[std::min(n + 1, top)]});
+        rest[n] = is_required ? written : rules_.choice({written, rest[n]});
+      }
+      if (!is_required) rest[0] = rules_.share(rest[0]);
+    }
+    return rest[0];
   }
 
   NodeId after_comma(NodeId item) { return rules_.sequence({rules_.text(", "), item}); }

@@ -34,6 +34,8 @@ def pydantic_schema() -> Schema:
         page=(pydantic.HttpUrl | None, None),
         stock=(dict[str, bool], field(default={}, max_length=2)),
         tags=(list[str], field(default=[], max_length=2)),
+        trades=(set[Literal["smith", "baker", "guard"]], field(min_length=1)),
+        skills=(dict[Literal["sword", "bow"], int], ...),
     )
     return villager.model_json_schema()
 
@@ -117,12 +119,14 @@ def random_schema(rng: random.Random, depth: int = 2) -> Schema:
     arrays = {
         "items": inner,
         "prefixItems": lambda: [inner() for _ in some_keys()],
+        "uniqueItems": lambda: rng.random() < 0.9,
         **dict.fromkeys(["minItems", "maxItems"], lambda: rng.randint(0, 4)),
     }
     objects = {
         "properties": lambda: {key: inner() for key in some_keys()},
         "required": some_keys,
         "additionalProperties": inner,
+        "propertyNames": lambda: rng.choice([{"enum": some_keys()}, {"maxLength": 2}, inner()]),
         **dict.fromkeys(["minProperties", "maxProperties"], lambda: rng.randint(0, 3)),
     }
     general = {

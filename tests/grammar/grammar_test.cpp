@@ -154,6 +154,59 @@ TEST_CASE("grammar: objects and arrays have the members that the schema asks for
   check_schema(R"({"type": "array", "items": {"$ref": "#"}})", {"[[], [[]]]"}, {"[1]", "[[]"});
 }
 
+TEST_CASE("grammar: unique items and optional keys are counted exactly") {
+  const int least = GENERATE(0, 1, 2, 3);
+  const int most = GENERATE(0, 1, 2, 3, 4);
+  if (least > most) return;
+  using nlohmann::json;
+  Texts arrays[2] = {{}, {"[0, 0]", "[0, 1, 1]"}};
+  Texts objects[2];
+  for (unsigned chosen = 0; chosen < 16; ++chosen) {
+    std::string items;
+    std::string members;
+    int count = 0;
+    for (int n = 0; n < 4; ++n) {
+      if ((chosen >> n & 1U) == 0) continue;
+      const char* comma = count++ > 0 ? ", " : "";
+      items += comma + std::to_string(n);
+      members += comma + ('"' + std::to_string(n)) + "\": 1";
+    }
+    const bool fits = count >= least && count <= most;
+    arrays[fits ? 0 : 1].push_back('[' + items + ']');
+    objects[fits && (chosen & 4U) != 0 ? 0 : 1].push_back('{' + members + '}');
+  }
+  json schema = json::parse(R"({"uniqueItems": true,
+                                "items": {"anyOf": [{"enum": [0, 1, 1.0]}, {"enum": [2, 3, 0]}]}})");
+  schema.update({{"minItems", least}, {"maxItems", most}});
+  check_schema(schema.dump(), arrays[0], arrays[1]);
+  if (most == 0) return;
+  schema =
+      json::parse(R"({"properties": {"0": {}, "1": {}, "2": {}, "3": {}}, "required": ["2"]})");
+  schema.update({{"minProperties", least}, {"maxProperties", most}});
+  check_schema(schema.dump(), objects[0], objects[1]);
+}
+
+TEST_CASE("grammar: the tuples, records and number types of other schema writers are enforced") {
+  check_schema(R"({"items": [{"const": 1}, {"const": 2}], "minItems": 2})", {"[1, 2]"},
+               {"[1]", "[2, 1]"});
+  check_schema(R"({"items": [{"const": 1}], "additionalItems": {"const": 2}})", {"[1, 2, 2]"},
+               {"[1, 1]"});
+  check_schema(R"({"propertyNames": {"enum": ["a", "b"]}, "additionalProperties": {"const": 1}})",
+               {"{}", R"({"b": 1})", R"({"a": 1, "b": 1})"},
+               {R"({"a": 1, "a": 1})", R"({"c": 1})"});
+  check_schema(R"({"propertyNames": {"pattern": "^[a-c]+$"}})", {R"({"cab": 1})"}, {R"({"d": 1})"});
+  check_schema(R"({"propertyNames": {"const": "a"}, "properties": {"a": {}, "b": {}}})",
+               {R"({"a": 1})"}, {R"({"b": 1})"});
+  check_schema(R"({"prefixItems": [{"type": "integer", "format": "uint8"}, {"type": "integer"}]})",
+               {"[255, 256]", "[0, -1]"}, {"[256]", "[-1]"});
+}
+
+TEST_CASE("grammar: a branch of oneOf leaves out a key that another branch requires") {
+  check_schema(R"({"properties": {"hurt": {"const": 1}, "heal": {"const": 2}},
+                   "oneOf": [{"required": ["hurt"]}, {"required": ["heal"]}]})",
+               {R"({"hurt": 1})", R"({"heal": 2})"}, {"{}", R"({"hurt": 1, "heal": 2})", "1"});
+}
+
 TEST_CASE("grammar: the siblings of $ref, allOf, anyOf, oneOf and enum all hold") {
   check_schema(R"({"$ref": "#/$defs/a~1b", "maximum": 5, "$defs": {"a/b": {"minimum": 3}}})",
                {"3", "5"}, {"2", "6"});

@@ -59,8 +59,8 @@ TEST_CASE("grammar: a construct that a pattern cannot have is refused with its o
 
 TEST_CASE("grammar: a keyword that cannot be enforced is refused with its pointer") {
   for (const std::string keyword :
-       {"not", "if", "contains", "patternProperties", "propertyNames", "dependentRequired",
-        "unevaluatedProperties", "$dynamicRef", "nullable", "maxlength"}) {
+       {"not", "if", "contains", "patternProperties", "dependentRequired", "unevaluatedProperties",
+        "$dynamicRef", "nullable", "maxlength"}) {
     check_refusals(grammar::from_json_schema,
                    {{R"({"properties": {"a/b": {")" + keyword + R"(": {}}}})",
                      ("at #/properties/a~1b/" + keyword + " of the schema").c_str()}});
@@ -79,7 +79,10 @@ TEST_CASE("grammar: a keyword that cannot be enforced is refused with its pointe
        {R"({"minProperties": 2})", "'minProperties'"},
        {R"({"$ref": "other.json"})", "'$ref'"},
        {R"({"anyOf": [{"$ref": "#"}]})", "leads back"},
-       {R"({"items": [{}]})", "'prefixItems'"},
+       {R"({"items": [{}], "prefixItems": [{}]})", "'prefixItems'"},
+       {R"({"required": ["a"], "propertyNames": {"pattern": "b"}})", "'propertyNames'"},
+       {R"({"oneOf": [{"minProperties": 1}, {"required": ["a"]}]})", "'oneOf'"},
+       {R"({"items": {"enum": [1, 1.0]}, "uniqueItems": true, "minItems": 2})", "no value"},
        {R"({"minimum": 1, "exclusiveMinimum": true})", "must be a number"},
        {R"({"type": "text"})", "'type'"},
        {R"({"const": 9007199254740993})", "2^53"},
