@@ -10,7 +10,7 @@ import select
 import signal
 import termios
 
-from harness import PATIENCE_SECONDS, ProgramTest
+from harness import PATIENCE_SECONDS, ProgramTest, files_in, tiny_model
 
 CTRL_C = "\x03"
 CTRL_D = "\x04"
@@ -81,6 +81,18 @@ class Interactive(ProgramTest):
         self.assertIn(expected, self.enter("Once "))
         self.assertIn("--story story-1.txt", self.leave())
         self.assertEqual(self.story() + "\n", expected)
+
+    def test_a_story_gets_the_tokens_that_go_before_a_text_and_not_those_after(self) -> None:
+        config = b'{"add_bos_token": true, "add_eos_token": true}'
+        for name, content in (files_in(tiny_model()) | {"tokenizer_config.json": config}).items():
+            self.write(f"wrapped/{name}", content)
+        self.model = "wrapped"
+        expected = self.call("generate", "--prompt", "Once", *self.sampling).stdout.decode()
+        self.begin("--verbose")
+        shown = self.enter("Once")
+        self.assertIn(expected, shown)
+        whole = self.call("tokenize", "--text", "Once").record
+        self.assertIn(f"of the {len(whole) - 1} tokens in view", shown)
 
     def test_enter_alone_asks_for_more_even_as_the_first_key(self) -> None:
         self.begin()

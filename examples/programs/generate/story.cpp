@@ -20,18 +20,36 @@ fs::path free_name() {
   }
 }
 
+/// What the tokenizer puts before each text, such as [CLS]. What it puts after one would end the
+/// story.
+std::vector<gpt2::Token> opening_tokens(const gpt2::Tokenizer& tokenizer) {
+  const std::vector<gpt2::Token> bare = take(tokenizer.encode("a", {.whole_text = false}));
+  std::vector<gpt2::Token> whole = take(tokenizer.encode("a"));
+  whole.erase(std::search(whole.begin(), whole.end(), bare.begin(), bare.end()), whole.end());
+  return whole;
+}
+
 }  // namespace
 
-Story::Story(gpt2::Tokenizer tokenizer, gpt2::EncodeOptions options, std::string start)
-    : tokenizer_(std::move(tokenizer)), options_(options), text_(std::move(start)) {
+Story::Story(gpt2::Tokenizer tokenizer, bool special_tokens, std::string start)
+    : tokenizer_(std::move(tokenizer)),
+      options_{.special_tokens = special_tokens, .whole_text = false},
+      opening_(opening_tokens(tokenizer_)),
+      text_(std::move(start)) {
   match_tokens_to_text();
+}
+
+std::vector<gpt2::Token> Story::prompt() const {
+  std::vector<gpt2::Token> prompt = opening_;
+  prompt.insert(prompt.end(), tokens_.begin(), tokens_.end());
+  return prompt;
 }
 
 void Story::add_typed(std::string_view text) { add(text, Author::person); }
 
 void Story::add_generated(std::string_view text, std::span<const gpt2::Token> tokens,
                           std::size_t healed_tokens) {
-  tokens_.resize(tokens_.size() - healed_tokens);
+  tokens_.resize(tokens_.size() - std::min(tokens_.size(), healed_tokens));
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   add(text, Author::model);
 }

@@ -19,7 +19,7 @@ class Story {
   enum class Author { person, model };
 
   /// `start` cannot be undone.
-  Story(gpt2::Tokenizer tokenizer, gpt2::EncodeOptions options, std::string start);
+  Story(gpt2::Tokenizer tokenizer, bool special_tokens, std::string start);
 
   void add_typed(std::string_view text);
   /// `tokens` take the place of the last `healed_tokens`.
@@ -33,7 +33,8 @@ class Story {
   /// Nothing if there is no passage to undo.
   std::optional<Author> last_author() const;
   const std::string& text() const { return text_; }
-  const std::vector<gpt2::Token>& tokens() const { return tokens_; }
+  /// The story's tokens, after any that the tokenizer puts before each text.
+  std::vector<gpt2::Token> prompt() const;
 
  private:
   struct Passage {
@@ -52,6 +53,7 @@ class Story {
 
   gpt2::Tokenizer tokenizer_;
   gpt2::EncodeOptions options_;
+  std::vector<gpt2::Token> opening_;
   std::string text_;
   std::vector<gpt2::Token> tokens_;
   std::vector<Passage> passages_;

@@ -96,7 +96,7 @@ class WritingLoop {
       : engine_(engine),
         request_(std::move(request)),
         file_(file),
-        story_(engine.tokenizer(), {.special_tokens = request_.special_tokens}, file.text()) {}
+        story_(engine.tokenizer(), request_.special_tokens, file.text()) {}
 
   void run() {
     const std::string opening = std::exchange(request_.prompt, {});
@@ -163,7 +163,7 @@ class WritingLoop {
       write_output(help);
     } else {
       fail(ErrorCode::invalid_input,
-           "{} is no command; /help lists them, and a space before it makes it text", line);
+           "{} is not a command; /help lists them, and a space before it makes it text", line);
     }
   }
 
@@ -204,7 +204,7 @@ class WritingLoop {
 
   void continue_story() {
     gpt2::Request request = request_;
-    request.tokens = story_.tokens();
+    request.tokens = story_.prompt();
     request_.seed = request_.seed.value_or(0) + 1;  // Otherwise /retry would repeat itself.
     write_output(ending_of(story_.text()));
 
