@@ -135,18 +135,6 @@ void choose_seed(gpt2::Request& request) {
   say(Level::info, "--seed {} replays this run", *request.seed);
 }
 
-void constrain(gpt2::Request& request, const std::optional<GrammarSource>& grammar,
-               GrammarCache& cache) {
-  if (!grammar) return;
-  // The library refuses these too, but its message could not name the flag or key.
-  const char* rival = request.heal ? "heal" : request.distinct ? "distinct" : "choice";
-  if (request.heal || request.distinct || !request.choices.empty()) {
-    fail(ErrorCode::invalid_input, "{} cannot be combined with --{}; leave one out", grammar->name,
-         rival);
-  }
-  request.constraint = cache.compile(*grammar);
-}
-
 RunnerOptions runner_options(const Flags& flags) {
   return {.json = flags.engine.json, .priorities = true, .in_order = flags.in_order};
 }
@@ -165,7 +153,7 @@ void generate_story(Flags flags) {
   StoryFile file(flags.story);
   gpt2::Engine engine = open_engine(find_model(flags.engine), flags.engine, 1);
   GrammarCache grammars(engine.tokenizer());
-  constrain(request, flags.grammar, grammars);
+  if (flags.grammar) request.constraint = grammars.compile(*flags.grammar);
   check_settings(engine, request);
   choose_seed(request);
   write_together(engine, request, file);
@@ -175,7 +163,7 @@ void generate_one(Flags flags) {
   gpt2::Request request = with_prompt(flags);
   auto engines = open_engines(find_model(flags.engine), flags.engine, request.samples);
   GrammarCache grammars(engines.front().tokenizer());
-  constrain(request, flags.grammar, grammars);
+  if (flags.grammar) request.constraint = grammars.compile(*flags.grammar);
   choose_seed(request);
 
   const auto banner = request.samples > 1 ? std::optional<std::uint64_t>(1) : std::nullopt;
@@ -194,7 +182,7 @@ void generate_batch(Flags flags, BatchFile file) {
   const gpt2::Tokenizer tokenizer = engines.front().tokenizer();
   GrammarCache grammars(tokenizer);
   gpt2::Request defaults = flags.request;
-  constrain(defaults, flags.grammar, grammars);
+  if (flags.grammar) defaults.constraint = grammars.compile(*flags.grammar);
   check_settings(engines.front(), defaults);
   // JSON records each line's seed, so there each line can draw its own.
   if (!flags.engine.json) choose_seed(defaults);
@@ -207,11 +195,12 @@ void generate_batch(Flags flags, BatchFile file) {
 
     // A line's own choices or grammar replace those of the flags.
     std::optional<GrammarSource> grammar = grammar_in(line);
-    const bool has_choices = line.has("choice") || line.has("choices");
+    const bool has_choices =
+        (line.has("choice") || line.has("choices")) && !request.choices.empty();
     if (!has_choices && grammar) request.choices.clear();
     if (!has_choices && !grammar) grammar = flags.grammar;
     const std::size_t compiled_before = grammars.compiled_bytes();
-    constrain(request, grammar, grammars);
+    if (grammar) request.constraint = grammars.compile(*grammar);
 
     Job job{.request = request,
             .render = {},

@@ -126,7 +126,7 @@ void send_logits(gpt2::ScoreRequest& request, gpt2::Engine& engine, NpyFile& fil
   if (!request.context.empty()) {
     fail(ErrorCode::invalid_input, "--logits takes no context; give it as part of the text");
   }
-  // A request for nothing computes nothing, and gives the tokens.
+  // The file's header needs the number of tokens. Without `logprobs`, this only tokenizes.
   const std::size_t rows = take(engine.score({.text = request.text,
                                               .tokens = request.tokens,
                                               .bos = request.bos,
@@ -178,7 +178,7 @@ class ScoreRun {
     if (batch_) check_settings(engines_.front(), flags_.texts.request);
     report_ = report_for(flags_, batch_);
 
-    // With a file to write, the header waits for that: a closed pipe would end the program.
+    // Writing to a closed pipe ends the program, so any .npy file is finished before the header.
     header_due_ = !flags_.engine.json;
     Runner runner(engines_, {.json = flags_.engine.json});
     if (batch_ && !writes_files()) write_header(write_output);

@@ -117,7 +117,7 @@ class BatchFiles(ProgramTest):
 
     def test_a_wide_line_takes_time_in_proportion_to_its_size(self) -> None:
         def seconds(size: int) -> float:
-            keys = {f"k{n}": {} for n in range(size)}
+            keys: dict[str, Any] = {f"k{n}": {} for n in range(size)}
             line = json_lines([{"text": "~", "notes": [{"a": 1}] * size, "more": keys} | keys])
             before = os.times()
             self.call("score", "--input", self.write("a.jsonl", line))
@@ -136,13 +136,17 @@ class BatchFiles(ProgramTest):
             self.assertEqual(self.finish(process).stdout.count(b"\n"), 70)
 
     def test_lines_that_the_engine_has_no_room_for_wait_their_turn(self) -> None:
-        lines = [
-            {"prompt": "", "ban": [f"word{n}" for n in range(400)], "id": n} for n in range(80)
-        ]
-        records = self.generate(json_lines(lines), "--max-tokens", 1).records
-        self.assertEqual(
-            [(r["id"], "error" in r) for r in records], [(n, False) for n in range(80)]
-        )
+        # Under the least budget the queue holds 4 MiB, and each list of bans takes about one.
+        # The first line keeps them waiting.
+        first = {"prompt": "", "max_tokens": 2000, "ignore_eos": True}
+        bans = [f"{n:x>64}" for n in range(4096)]
+        lines = [first, *({"prompt": "", "ban": bans, "max_tokens": 1} for _ in range(6))]
+        least = self.call("generate", "--dry-run", "--json").record["minimum_bytes"]
+        flags = ("--seed", 1, "--json", "--verbose", "--batch-size", 1, "--memory", least)
+        outcome = self.call("generate", "--input", self.write("a.jsonl", json_lines(lines)), *flags)
+        self.assertIn("the engine's queue is full", outcome.stderr)
+        self.assertEqual([record["index"] for record in outcome.records], list(range(7)))
+        self.assertEqual(len({record["text"] for record in outcome.records[1:]}), 1)
 
     def test_a_notice_is_not_repeated_for_every_line(self) -> None:
         lines = json_lines({"prompt": "~" * (CONTEXT + n) + " "} for n in range(30))

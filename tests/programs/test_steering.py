@@ -39,6 +39,21 @@ class Steering(SteeringTest):
         for from_line in self.run_lines(lines, *flags[1:3]):
             self.assertEqual(from_line["choice_logprobs"], record["choice_logprobs"])
 
+    def test_a_refusal_names_flags_and_not_the_library_s_fields(self) -> None:
+        for flag, *value in (
+            ("--heal",),
+            ("--end-at-word",),
+            ("--end-at-sentence",),
+            ("--min-tokens", "1"),
+            ("--logit-bias", "1=1"),
+            ("--repetition-penalty", "2"),
+            ("--no-repeat-ngram", "2"),
+            ("--stop", "a"),
+        ):
+            error = self.call("generate", "--choice=a", flag, *value, status=2).stderr
+            self.assertIn(f" {flag}", error)
+            self.assertNotIn("`", error)
+
     def test_a_line_resumes_after_any_token(self) -> None:
         line = {"prompt": "Once", "seed": 3, "max_tokens": 12, "first_sample": 2, "top_k": 0}
         (whole,) = self.run_lines([line], "--ignore-eos")
@@ -125,6 +140,13 @@ class Grammars(SteeringTest):
     def test_a_text_that_is_cut_off_says_so(self) -> None:
         (record,) = self.run_lines([{"prompt": "", "regex": "[0-9]{9}", "max_tokens": 3}])
         self.assertEqual(record["finish"], "length")
+        for tokens in (3, 20):
+            outcome = self.call("generate", "--regex", "[0-9]{9}", "--max-tokens", tokens)
+            self.assertEqual("was cut off" in outcome.stderr, tokens == 3)
+
+    def test_an_empty_list_of_choices_leaves_the_rule_of_the_flags(self) -> None:
+        (record,) = self.run_lines([{"prompt": "", "choices": []}], "--regex", "abc")
+        self.assertEqual(record["text"], "abc")
 
     def test_a_line_s_own_rule_replaces_that_of_the_flags(self) -> None:
         rules: list[dict[str, Any]] = [{}, {"regex": "b"}, {"choice": ["c"]}]

@@ -123,8 +123,8 @@ class Tables(ProgramTest):
             alone = self.call("score", "--context-text", context, "--text", text, "--json").record
             expected.append([index, f"{alone['logprob']:.4f}", column, context])
         self.assertEqual([[r[0], r[3], *r[5:]] for r in self.rows(table, *flags)], expected)
-        flags += ("--separator", "", "--json")
-        records = self.call("score", "--input", "-", *flags, stdin=table.encode()).records
+        unspaced = (*flags, "--separator", "", "--json")
+        records = self.call("score", "--input", "-", *unspaced, stdin=table.encode()).records
         self.assertEqual((records[1]["column"], records[1]["text"]), ("bad", "The catssits"))
 
     def test_joined_rows_are_scored_in_the_context_of_their_text(self) -> None:

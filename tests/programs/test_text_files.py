@@ -83,8 +83,8 @@ class TextFiles(ProgramTest):
         for stream in ("stdout", "stderr"):
             with path.open("ab") as appended, path.open("rb") as read:
                 for source in (path, "-"):
-                    flags = ("score", "--input", source)
-                    self.finish(self.start(*flags, stdin=read, **{stream: appended}), status=2)
+                    streams = {"stdin": read, stream: appended}
+                    self.finish(self.start("score", "--input", source, **streams), status=2)
             self.assertEqual(path.read_bytes() == b"The cat\n", stream == "stdout")
         with path.open("wb") as emptied:
             outcome = self.finish(self.start("score", "--file", path, stdout=emptied), status=2)

@@ -10,13 +10,14 @@ namespace cli {
 Fleet::Fleet(std::span<gpt2::Engine> engines, bool queue_deeply)
     : queues_deeply_(queue_deeply && engines.size() == 1) {
   for (gpt2::Engine& engine : engines) lanes_.push_back({.engine = &engine});
-  // A stepping thread adds its lane here, which must not fail.
+  // Each stepping thread adds its lane to this list, and must not have to allocate for that.
   ended_.reserve(lanes_.size());
 }
 
 bool Fleet::has_room(const Lane& lane) const {
   if (lane.step.valid()) return false;
-  // A dead card fails its requests at once, and so would take nearly all of them.
+  // A broken card fails its requests at once. It would always have room, and get nearly all of
+  // them.
   const auto is_faulty = [](const Lane& any) { return any.faulty; };
   if (lane.faulty && !std::all_of(lanes_.begin(), lanes_.end(), is_faulty)) return false;
   if (queues_deeply_) return lane.unfinished.size() < gpt2::Engine::max_requests;
@@ -36,7 +37,8 @@ std::optional<gpt2::RequestId> Fleet::submit(AnyRequest& request) {
   };
   const auto lane = std::min_element(lanes_.begin(), lanes_.end(),
                                      [&](auto& a, auto& b) { return load(a) < load(b); });
-  // An idle engine is never busy, so only it can be given the one copy of a long text.
+  // The request is copied in case it must be retried. An idle engine is never busy, so a long text
+  // is moved to it instead.
   const bool idle = lane->unfinished.empty();
   AnyRequest given = idle ? std::move(request) : AnyRequest(request);
   auto* generation = std::get_if<gpt2::Request>(&given);

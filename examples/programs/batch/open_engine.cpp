@@ -135,7 +135,7 @@ std::vector<gpt2::Engine> load_all(const fs::path& folder, const EngineFlags& fl
     throw NothingLeftToDo();
   }
 
-  // A later card's refusal should not wait for the first one's load.
+  // If a later card has too little memory, say so before the first one is loaded.
   for (const gpt2::Options& options : std::span(setups).subspan(1)) {
     const gpt2::Plan plan = take(gpt2::plan(folder, options));
     if (!plan.fits) fail(ErrorCode::out_of_memory, "{}", plan.refusal);
@@ -169,7 +169,7 @@ fs::path find_model(EngineFlags& flags) {
   gpt2::Precision& precision = flags.options.precision;
   if (precision == gpt2::Precision::automatic) precision = gpt2::Precision::int8;
   if (const auto held = take(gpt2::converted_precision(path)); held && held != precision) {
-    // A program whose default is f32 is one whose figures people publish.
+    // Only `score` defaults to f32. People publish its figures, so less precision earns a warning.
     const bool coarser = precision == gpt2::Precision::f32;
     precision = *held;
     say(coarser ? Level::warning : Level::info,
@@ -216,7 +216,8 @@ gpt2::Engine open_engine(const fs::path& folder, const EngineFlags& flags, int r
 void check_settings(gpt2::Engine& engine, gpt2::Request request) {
   request.prompt.clear();
   request.tokens = {0};
-  // Each sample would have a last event to wait for, and only distinct ones have a limit.
+  // Cancelling gives an event for each sample, and there may be billions. Distinct samples are few,
+  // and their number must be checked.
   if (!request.distinct) request.samples = 1;
   withdraw(engine, take(engine.submit(std::move(request))));
 }

@@ -105,6 +105,7 @@ void Runner::prepare(const Label& label, Job job, std::size_t input_bytes) {
   if (const auto* request = std::get_if<gpt2::Request>(&job.request)) {
     next_->first_sample = request->first_sample;
     next_->samples = request->samples;
+    next_->constrained = request->constraint != nullptr;
   }
   next_->job = std::move(job);
 }
@@ -115,7 +116,10 @@ bool Runner::submit() {
   if (!fits && running_.size() >= fleet_.size()) return false;
   const std::optional<gpt2::RequestId> id = fleet_.submit(next_->job.request);
   busy_ = !id;
-  if (busy_) return false;
+  if (busy_) {
+    say_once(Level::debug, "the engine's queue is full, so this line waits for room");
+    return false;
+  }
   next_->job.request = {};
   running_bytes_ += next_->bytes;
   running_.emplace(*id, *std::exchange(next_, {}));
@@ -139,6 +143,12 @@ void Runner::handle(const gpt2::Event& event) {
     say_once(Level::warning, fmt::format("the prompt was cut to fit the context: {} of its {} "
                                          "tokens are left out; --keep N pins its start",
                                          event.truncated_tokens, event.prompt_tokens));
+  }
+  if (task.constrained && event.finish == gpt2::Finish::length) {
+    const Subject subject(name_of(task.label));
+    say_once(Level::warning,
+             "a text was cut off, so it may not fit its pattern, schema or grammar; raise "
+             "--max-tokens, or bound the rule's strings and lists");
   }
   if (event.token) ++tokens_;
   if (event.scores != nullptr) tokens_ += event.scores->tokens.size();

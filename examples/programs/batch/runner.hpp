@@ -56,6 +56,7 @@ class Runner {
     int samples = 1;
     int finished = 0;
     bool cut_reported = false;
+    bool constrained = false;
   };
 
   void fill(BatchFile& file, const MakeJob& make_job);
@@ -71,7 +72,7 @@ class Runner {
   bool json_;
   std::size_t jobs_ = 0;      ///< Read so far, bad lines included.
   std::optional<Task> next_;  ///< Read, but not yet submitted.
-  bool busy_ = false;         ///< It was refused, and no request has ended since.
+  bool busy_ = false;         ///< An engine had no room for it, and no request has ended since.
   std::map<gpt2::RequestId, Task> running_;
   std::size_t running_bytes_ = 0;
   OrderedOutput output_;

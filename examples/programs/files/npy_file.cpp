@@ -25,7 +25,7 @@ std::string npy_header(std::initializer_list<std::size_t> shape) {
 
 void check_replaceable(const std::filesystem::path& path) {
   if (!std::filesystem::is_regular_file(path)) return;
-  Input older((std::filesystem::path(".") / path).string());  // The name "-" is a file's here.
+  Input older((std::filesystem::path(".") / path).string());  // Here "-" is not stdin.
   if (older.is_redirected_to()) {
     fail(ErrorCode::invalid_input,
          "the program's output is redirected to {} too; give each a file of its own",

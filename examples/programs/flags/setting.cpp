@@ -113,9 +113,8 @@ Settings settings_of(gpt2::Request& request) {
 
 Settings settings_of(gpt2::ScoreRequest& request) {
   return {
-      {"bos", &request.bos, "", "Put <|endoftext|> first, so that the first token has a score"},
-      {"stride", &request.stride, "N", "Tokens between a long text's windows (default: half one)",
-       1},
+      {"bos", &request.bos, "", "Put the start token first, so that the next has a score"},
+      {"stride", &request.stride, "N", "Tokens between windows (default: half the context)", 1},
       no_special(request.special_tokens),
   };
 }

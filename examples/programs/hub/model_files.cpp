@@ -114,7 +114,7 @@ FileNames list_weights(const Contents& repository) {
   return files;
 }
 
-/// A dangling link is no file.
+/// False for a dangling link.
 bool is_file(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
@@ -141,7 +141,8 @@ bool holds(const fs::path& folder, const Contents& repository, Parts needed) {
   }
 }
 
-/// Where the repository's files are unknown, a folder without these has probably left them out.
+/// Used where the repository's list of files is unknown. A copy with no config or no vocabulary is
+/// then probably incomplete.
 bool looks_whole(const Contents& copy, Parts needed) {
   const bool configured =
       copy.has("config.json") || copy.has("adapter_config.json") || copy.has("ckpt.pt");

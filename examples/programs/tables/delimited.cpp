@@ -64,8 +64,8 @@ class RowReader {
     return nowhere;
   }
 
-  /// Many programs write cells without quoting them. So a cell that goes on after its second
-  /// quote, as speech does, is left to be read as plain.
+  /// Gives nothing for a cell that goes on after its closing quote, as in `"Stop," he said`. Many
+  /// programs write such a cell without quoting it, so it is read as plain.
   std::optional<std::string> take_quoted(bool word) {
     const std::size_t open = rest_.find_first_not_of(' ');
     if (rest_[open] != '"') return {};

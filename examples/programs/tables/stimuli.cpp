@@ -64,8 +64,9 @@ bool Stimuli::agree(const Table::Record& one, const Table::Record& other) const 
                      [&](std::size_t place) { return one.cells[place] == other.cells[place]; });
 }
 
-/// A missing word would change every later word's score, so a bad row fails its whole text. Its
-/// cells may have moved. If they match neither the text before it nor the text after, both fail.
+/// A missing word would change every later word's score, so a bad row fails its whole text. A bad
+/// row's cells may be in the wrong columns, so between two texts it may match neither. Then both
+/// fail.
 void Stimuli::join(Table::Record row) {
   for (const std::size_t place : join_places_) {
     if (!row.fault.empty() || !row.cells[place].empty()) continue;

@@ -94,7 +94,7 @@ std::optional<TableHeader> find_header(std::string_view head, const std::string&
 std::vector<std::string> likeliest_names(std::string_view head) {
   const std::optional<TableHeader> likeliest = best_header(head, [](const Rows& rows) {
     for (auto row = rows.begin(); row != rows.end(); ++row) {
-      // The texts of a single column hold commas too, but most rows do not hold equally many.
+      // Texts in a single column hold commas too, so most rows must have as many cells as this one.
       if (named(*row) > 1 && 2 * (alike_below(row, rows) + 1) > std::ssize(rows)) return row;
     }
     return rows.begin();

@@ -41,25 +41,36 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(first, text.find_last_not_of(spaces) + 1 - first);
 }
 
+namespace {
+
+/// A library field, with or without " = value", as the programs spell it.
+std::string as_flag(std::string setting) {
+  constexpr std::array same_names = {
+      "ban",          "base",       "batch_size",      "cache_tokens",    "context",
+      "cudnn",        "device",     "distinct",        "end_at_sentence", "end_at_word",
+      "first_sample", "heal",       "hidden_layers",   "logit_bias",      "max_tokens",
+      "memory",       "min_tokens", "no_repeat_ngram", "precision",       "repetition_penalty",
+      "seed",         "stop",       "threads",         "tokenizer"};
+  if (setting == "choices") return "--choice";
+  if (setting == "constraint") return "--regex, --json-schema or --grammar";
+  if (setting == "resume") return R"("resume")";
+  const std::size_t name_size = std::min(setting.find(" = "), setting.size());
+  if (std::ranges::count(same_names, setting.substr(0, name_size)) == 0) return '`' + setting + '`';
+  std::replace(setting.begin(), setting.begin() + std::ptrdiff_t(name_size), '_', '-');
+  if (name_size < setting.size()) setting.erase(name_size, 2);
+  if (setting.ends_with(" MiB")) setting.replace(setting.size() - 4, 4, "M");
+  return "--" + setting;
+}
+
+}  // namespace
+
 std::string with_flags(std::string_view message) {
-  constexpr std::array fields = {
-      "base", "batch_size", "cache_tokens", "context",   "cudnn",   "device",   "first_sample",
-      "gpu",  "max_tokens", "memory",       "precision", "threads", "tokenizer"};
   std::string text;
   for (std::size_t open = 0; (open = message.find('`')) != std::string_view::npos;) {
     const std::size_t close = message.find('`', open + 1);
     if (close == std::string_view::npos) break;
-    std::string setting(message.substr(open + 1, close - open - 1));
-    const std::size_t name_size = std::min(setting.find(" = "), setting.size());
     text += message.substr(0, open);
-    if (std::ranges::count(fields, setting.substr(0, name_size)) > 0) {
-      std::replace(setting.begin(), setting.begin() + std::ptrdiff_t(name_size), '_', '-');
-      if (name_size < setting.size()) setting.erase(name_size, 2);
-      if (setting.ends_with(" MiB")) setting.replace(setting.size() - 4, 4, "M");
-      text += "--" + setting;
-    } else {
-      text += '`' + setting + '`';
-    }
+    text += as_flag(std::string(message.substr(open + 1, close - open - 1)));
     message.remove_prefix(close + 1);
   }
   return text += message;

@@ -30,7 +30,8 @@ bool wait_for_room(int milliseconds) {
 
 void reserve_streams() noexcept {
   for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    // `open` takes the lowest free descriptor. It is opened the wrong way, so that use fails.
+    // `open` takes the lowest free descriptor, which is this one. Stdin is opened for writing and
+    // the others for reading, so that using them still fails.
     if (fcntl(descriptor, F_GETFD) >= 0) continue;
     open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }

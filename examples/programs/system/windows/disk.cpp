@@ -39,7 +39,7 @@ Chunk read_bytes(HANDLE from) {
     if (GetLastError() == ERROR_BROKEN_PIPE) return {};
     throw_last_error();
   }
-  // An empty write is no end, while its pipe is still open.
+  // Reading no bytes means the end, unless it is an empty write to a pipe that is still open.
   if (count == 0 && PeekNamedPipe(from, nullptr, 0, nullptr, nullptr, nullptr) == 0) return {};
   bytes.resize(count);
   return bytes;
