@@ -138,7 +138,7 @@ nb::list Call::advance(double seconds) {
     throw_exception(exception_for(
         {ErrorCode::busy, "a callback cannot use the engine that called it; open a second one"}));
   }
-  if (inbox_.size() == 0) {
+  if (inbox_.empty()) {
     const auto time = std::chrono::duration_cast<std::chrono::nanoseconds>(
         std::chrono::duration<double>(seconds));
     std::optional<SharedEngine::Turn> turn;

@@ -74,7 +74,7 @@ class FieldReader {
   }
 
   void finish() const {
-    if (unread_.size() == 0) return;
+    if (unread_.empty()) return;
     refuse(nb::str("there is no argument {!r}; the library takes {}")
                .format(unread_.keys()[0], known_));
   }
