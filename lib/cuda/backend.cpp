@@ -22,7 +22,7 @@ using Block = Session::Block;
 constexpr std::uint64_t stage_bytes = 2 << 10;
 constexpr std::size_t message_bytes = 512;
 
-/// What a model's weights and back ends share of their card.
+/// What a model's weights and its back ends share.
 struct Target {
   Card card;
   FastPaths paths;

@@ -8,8 +8,9 @@
 
 namespace gpt2::cuda {
 
-/// Leaves the card alone until it is started. For a card without memory, it can only plan. Fails as
-/// `device` for a model that the CUDA kernels cannot run. `kernels` convert the weights.
+/// Makes no CUDA call until it is started. A `card` with no memory stands for an absent one, and
+/// serves only to plan. Fails as `device` for a model that the kernels cannot run. `kernels`
+/// convert the weights.
 std::unique_ptr<model::Hardware> make_hardware(const Card& card, const model::Config& config,
                                                bool cudnn, const kernels::Kernels& kernels);
 

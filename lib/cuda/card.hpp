@@ -1,4 +1,4 @@
-// A card, and the reasons to refuse it that the back end itself can meet. lib/doctor has the rest.
+// A card, and the back end's own reasons to refuse one. lib/doctor has the other reasons.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,7 @@ struct Card {
   std::string current_users() const { return find_users != nullptr ? find_users(*this) : users; }
 };
 
-/// The one major version whose interface we use. cuBLAS's is CUDA's own.
+/// The major version of cuDNN that we call. That of cuBLAS follows the CUDA toolkit.
 inline constexpr int cudnn_major = 9;
 
 using Verdict = Diagnosis::Verdict;
@@ -50,7 +50,7 @@ enum class Package { cublas, cudnn };
 Verdict library_missing(Package package, int cuda_major, std::string_view evidence);
 Verdict library_version(Package package, int cuda_major, std::string_view found);
 
-// For writing them.
+// Helpers for writing a verdict.
 Verdict verdict_of(std::string reason, std::string message, std::string fix);
 std::string held_by(std::string_view users);
 std::string in_brackets(std::string_view text);

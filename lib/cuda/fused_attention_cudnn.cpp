@@ -30,7 +30,7 @@ using frontend::graph::Graph;
 using Shape = FusedAttention::Shape;
 
 constexpr std::int64_t page_positions = model::page_positions;
-/// The first with paged caches and a causal mask for any number of queries.
+/// The first version with paged caches and a causal mask for any number of queries.
 constexpr std::size_t oldest_version = 91002;
 
 enum Operand : std::int64_t {

@@ -30,7 +30,7 @@ class WeightPlacer {
         placed_(placed) {}
 
   void operator()(const model::Embed& stage) {
-    // A tied table is placed once, here, so it is placed as the head needs it.
+    // A tied table is placed only once, so it must have the exact inputs that the head needs.
     const auto& head = std::get<model::Head>(network_.stages.back());
     const bool tied = head.weights.is_same_as(stage.tokens);
     model::Weight positions = stage.positions;
@@ -159,7 +159,7 @@ class BufferPlacer {
     stage.pages = capacity_.pages;
     for (void** cache : {&stage.keys, &stage.values}) {
       const std::span<std::byte> memory = arena_.take<std::byte>(bytes, Use::kv);
-      // cuDNN's rehearsals read the first layer's.
+      // cuDNN's rehearsals read the first layer's cache.
       if (paths_.cudnn && is_first_layer_) layout_.zeros.push_back(memory);
       *cache = memory.data();
     }

@@ -16,7 +16,7 @@
 
 namespace gpt2::cuda {
 
-/// What cudaMalloc gives, and cuBLAS wants of its workspace.
+/// cudaMalloc aligns to this, and cuBLAS needs it for its workspace.
 inline constexpr std::size_t card_alignment = 256;
 
 /// A batch, as the kernels read it. It is one block, so that one copy takes it to the card.

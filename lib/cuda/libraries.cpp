@@ -24,7 +24,7 @@ std::string file_name(std::string_view stem, int major) {
 }
 #endif
 
-/// The system's search comes first, so that the user's choice holds.
+/// The system's search path comes first, so that the user can choose the library.
 std::optional<SharedLibrary> search(const std::string& name, std::string* why = nullptr) {
   if (auto library = SharedLibrary::open(name, why)) return library;
   return SharedLibrary::open(GPT2_CUDA_LIBRARY_DIR "/" + name);
@@ -41,7 +41,7 @@ SharedLibrary open_package(Package package, std::string_view stem, int major) {
   throw Unusable(cause::library_missing(package, cuda_major, why));
 }
 
-/// A link made by hand can give one version another's name.
+/// The file's name is not enough, since a hand-made link can point to another version.
 void require_major(Package package, const SharedLibrary& library, const char* function, int major) {
   const LibraryVersion version(library, function);
   if (version.major_number() == major) return;
@@ -55,7 +55,7 @@ SharedLibrary open_driver() {
   // Never from the toolkit, which has only a stub.
   std::string why;
   if (auto library = SharedLibrary::open(driver_file, &why)) return *library;
-  // That a file is absent needs no saying, but that it is broken does.
+  // The loader's message is passed on only for a file that exists but does not load.
   const bool absent = why.starts_with(driver_file) && why.find("cannot open") != std::string::npos;
   throw Unusable(cause::no_driver(absent ? "" : why));
 }
@@ -79,7 +79,7 @@ SharedLibrary open_cudnn() {
   }
   require_major(Package::cudnn, cudnn, "cudnnGetProperty", cudnn_major);
 
-  // The builds for each CUDA share one file name.
+  // cuDNN's builds for different CUDA versions have the same file name.
   if (auto* runtime_version = cudnn.find<std::size_t()>("cudnnGetCudartVersion")) {
     if (const auto built_for = static_cast<int>(runtime_version() / 1000);
         built_for != cuda_major) {

@@ -6,9 +6,9 @@
 namespace gpt2::cuda {
 
 SharedLibrary open_driver();
-/// Of the major version that this build was compiled against, as is the next.
+/// This and `open_cudnn` take only the major version that this build was compiled against.
 SharedLibrary open_cublas();
-/// With its sub-libraries, as cuDNN ends the process if it misses one later.
+/// Opens its sub-libraries too, since cuDNN ends the process if it later finds one missing.
 SharedLibrary open_cudnn();
 
 }  // namespace gpt2::cuda

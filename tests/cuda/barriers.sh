@@ -5,7 +5,7 @@ set -euo pipefail
 tests=$(realpath "$1")
 cd "$(dirname "$0")/../../kernels/cuda"
 
-passes() { GPT2_EMULATOR_WITHOUT=$1 GPT2_EMULATOR_SEED=$2 "$tests" --abort "[barriers]" &>/dev/null; }
+passes() { GPT2_EMULATOR_WITHOUT=$1 GPT2_EMULATOR_SEED=$2 "$tests" --abort "[barriers]"; } &>/dev/null
 
 passes "" 1 || { echo "the tests fail even with every barrier"; exit 1; }
 status=0

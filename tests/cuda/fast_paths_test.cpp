@@ -206,6 +206,28 @@ TEST_CASE("controls and wrong guesses on the card give the CPU's texts", "[emula
   CHECK(texts_on(Device::cuda) == texts_on(Device::cpu));
 }
 
+TEST_CASE("the card finds the best token that is left, wherever the others lie",
+          "[emulator][barriers]") {
+  const Machine machine;
+  // All logits are far below zero, as GPT-2's are.
+  const auto lower_logits = [](TinyTensor& tensor) {
+    if (tensor.name == "ln_f.bias") tensor.values[0] = -2000;
+    for (std::size_t i = 0; tensor.name == "wte.weight" && i < tensor.values.size(); i += 8)
+      tensor.values[i] = 1;
+  };
+  const ModelFolder folder(
+      {.layers = 1, .heads = 1, .width = 8, .vocabulary = 2100, .edit = lower_logits});
+  // Each token is another warp's, and may come only once.
+  Request request{.max_tokens = 8, .temperature = 0, .tokens = {0}, .no_repeat_ngram = 1};
+  std::vector<Token> expected;
+  for (int rank = 0; rank < request.max_tokens; ++rank) {
+    expected.push_back(2000 - 233 * rank);
+    request.logit_bias.push_back({expected.back(), float(1000 - 100 * rank)});
+  }
+  Engine engine = open(folder.path(), exact_on_card);
+  CHECK(generate(engine, request).tokens == expected);
+}
+
 TEST_CASE("biases that are too many for the card are applied on the host", "[emulator]") {
   const Machine machine;
   const ModelFolder folder(
