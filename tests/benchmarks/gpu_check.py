@@ -191,7 +191,7 @@ class Checks:
         spare = size["free_bytes_at_end"] - size["promised_free_bytes"]
         growth = size["free_bytes_when_open"] - size["free_bytes_at_end"]
         found = (
-            f"planned {size['planned_bytes']:.0f} MiB, and the driver took "
+            f"planned {size['planned_bytes']:.0f} MiB, and beyond its context the driver took "
             f"{size['driver_bytes']:.0f}; it grew by {growth:.0f} while running, "
             f"and {spare:.0f} of the headroom were left"
         )
