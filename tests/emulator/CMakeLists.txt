@@ -68,7 +68,7 @@ set(discovery TEST_PREFIX "'emulated: '"
 catch_discover_tests(gpt2_emulated_tests
   TEST_SPEC "[device]~[real],[emulator]~[real]" ${discovery})
 catch_discover_tests(gpt2_emulated_tests
-  TEST_SPEC "[device][real],[emulator][real]" ${discovery} LABELS real)
+  TEST_SPEC "[device][real],[emulator][real]" ${discovery} LABELS real-on-emulator)
 
 # The same program on the emulator, in bin/emulated/. Further arguments go to add_executable.
 function(gpt2_add_emulated_program program)
