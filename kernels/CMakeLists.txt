@@ -14,12 +14,6 @@ function(gpt2_add_kernels isa)
   # Optimised in every build type: a game's debug build should still make its frame.
   target_compile_options(${target} PRIVATE ${ARGN} $<$<CONFIG:Debug>:-O2>
     $<$<BOOL:${MSVC}>:/Ob2>)
-  if(CMAKE_CXX_FLAGS MATCHES "sanitize=address,undefined")
-    # In unrolled loops these checks more than double the time to compile. ASan still checks the
-    # bounds of every access.
-    target_compile_options(${target} PRIVATE
-      -fno-sanitize-address-use-after-scope -fno-sanitize=null,object-size,pointer-overflow)
-  endif()
   target_sources(gpt2 PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

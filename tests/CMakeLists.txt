@@ -20,11 +20,6 @@ endfunction()
 function(gpt2_test_case_options target)
   gpt2_test_options(${target})
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Og>)
-  if(CMAKE_CXX_FLAGS MATCHES "sanitize=address,undefined")
-    # These check every pointer, which doubles the time to compile. The library keeps them.
-    target_compile_options(${target} PRIVATE
-      -fno-sanitize=alignment,null,object-size,pointer-overflow,vptr)
-  endif()
 endfunction()
 
 # The helpers, and the tests that run on the CUDA emulator too, compiled once for both programs.

@@ -16,10 +16,16 @@ jobs:
     container: debian:12
     timeout-minutes: 90
     steps:
-      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git
+      - run: apt-get update && apt-get install --yes --no-install-recommends bzip2 ca-certificates git
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      # The CUDA emulator needs a toolkit, and CI fails without the emulator.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-name: cuda
+          create-args: cuda-nvcc-impl=12.9.86 cuda-cudart-dev libcublas-dev cuda-version=12.9
       - run: bash .ci/run
+        shell: bash -el {0}
 
   macos:
     runs-on: macos-15
