@@ -64,7 +64,7 @@ run_gpu_check() {
   compile gpu-check make_model "${targets[@]}"
   unlock
   say "built in $SECONDS s"
-  # With 16 cores, all ends within ten minutes. After a slower build the checks still get five.
+  # The aim is ten minutes in all. After a slow build the checks still get five.
   "$python" -B "$script" --programs "$build/gpu-check/bin" --results "$results" \
     --seconds $((SECONDS < 270 ? 570 - SECONDS : 300)) "$@"
 }

@@ -315,7 +315,14 @@ void SelfTest::run(FastPaths& paths, const kernels::Kernels& kernels, const Log&
     if (!(passed.*trial.path)) continue;
     paths = {.candidates = trial.path == &FastPaths::lookahead, .part_positions = 2};
     paths.*trial.path = true;
-    const std::string fault = examiner.examine(*weights, trial, tolerance(precision_));
+    std::string fault;
+    try {
+      fault = examiner.examine(*weights, trial, tolerance(precision_));
+    } catch (const Failure& failure) {
+      // The user asked for cuDNN, so its refusal is the answer. A dead card fails the load itself.
+      if (failure.error().code != ErrorCode::device || trial.path == &FastPaths::cudnn) throw;
+      fault = failure.error().message.substr(0, failure.error().message.find('\n'));
+    }
     if (fault.empty()) continue;
     passed.*trial.path = false;
     log(LogLevel::warning, "{} is switched off on {}, which will be slower: {}", trial.name,

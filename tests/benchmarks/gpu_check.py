@@ -230,7 +230,10 @@ class Checks:
         found = f"log-probabilities differ from our kernel's by at most {max(gaps):.1e}"
         if max(gaps) > CUDNN_TOLERANCE:
             raise FailedError(f"{found}, above {CUDNN_TOLERANCE}")
-        rate = self.bench("cudnn", "f16")["rates"]["prompt"]
+        measured = self.bench("cudnn", "f16")
+        if measured["warnings"]:  # The self-test has switched a path off, perhaps cuDNN itself.
+            raise FailedError("; ".join(measured["warnings"]))
+        rate = measured["rates"]["prompt"]
         return f"{found}; {rate:,.0f} tokens/s for a prompt"
 
     def transformers(self, mode: str) -> str:

@@ -284,6 +284,22 @@ TEST_CASE("the route that is fastest on the card serves, with the same logits", 
   CHECK(logits_of(engine, tokens) != logits);
 }
 
+TEST_CASE("a fast path that gives an error is switched off, and the card serves", "[emulator]") {
+  const ModelFolder folder({.layers = 1, .heads = 1, .width = 16, .positions = 32});
+  std::string log;
+  const Options options{.precision = Precision::f16,
+                        .device = Device::cuda,
+                        .on_log = [&](LogLevel, std::string_view message) { log += message; }};
+  // The first products are the plain path's, and an error there refuses the card.
+  for (int nth = 16; nth < 256 && log.find("switched off") == std::string::npos; nth += nth / 4) {
+    const Machine machine;
+    emulator::fail_call("cublasGemmEx", cudaErrorInvalidValue, nth);
+    const bool opened = bool(Engine::open(folder.path(), options));
+    if (log.find("switched off") != std::string::npos) CHECK(opened);
+  }
+  CHECK_THAT(log, ContainsSubstring("is switched off") && ContainsSubstring("multiplying"));
+}
+
 TEST_CASE("a fast path that computes wrongly is switched off, and says so", "[emulator]") {
   const auto [part, named] = GENERATE(table<std::string, std::string>({
       {"few_rows_kernel", "the kernel for up to 8 rows"},

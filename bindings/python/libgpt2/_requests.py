@@ -181,6 +181,9 @@ def score_request_for(item: Any, controls: dict[str, Any]) -> dict[str, Any]:
     given = fields.keys() & {"text", "continuation", "tokens", "word_list"}
     if len(given) != 1:
         raise InputError("an item needs one of `text`, `continuation`, `tokens` and `word_list`")
+    if ("continuation" in given or "context" in fields) and not fields.get("context"):
+        # The start token stands for an empty context, so that the first token has a score.
+        fields.setdefault("bos", True)
     if "continuation" in given:
         fields["text"] = fields.pop("continuation")
     return fields

@@ -3,6 +3,12 @@
 #include <algorithm>
 #include <stdexcept>
 
+#ifdef _WIN32
+#include <process.h>
+#else
+#include <unistd.h>
+#endif
+
 namespace gpt2::python {
 namespace {
 
@@ -43,6 +49,13 @@ class SharedEngine::Turn {
  private:
   SharedEngine& shared_;
 };
+
+SharedEngine::SharedEngine(Engine engine) : engine_(std::move(engine)), process_(getpid()) {}
+
+SharedEngine::~SharedEngine() {
+  // A forked child has none of the engine's threads, and would wait for them for ever.
+  if (getpid() != process_) static_cast<void>(new (std::nothrow) Engine(std::move(engine_)));
+}
 
 void SharedEngine::deliver(const Event& event) {
   Route& route = routes_.at(event.request);

@@ -35,7 +35,10 @@ struct Item {
 
 class SharedEngine {
  public:
-  explicit SharedEngine(Engine engine) : engine_(std::move(engine)) {}
+  explicit SharedEngine(Engine engine);
+  SharedEngine(const SharedEngine&) = delete;
+  SharedEngine& operator=(const SharedEngine&) = delete;
+  ~SharedEngine();
 
   /// For what never changes: the plan and the tokenizer.
   const Engine& engine() const { return engine_; }
@@ -52,6 +55,7 @@ class SharedEngine {
   void deliver(const Event& event);
 
   Engine engine_;
+  long process_;
   std::mutex next_in_line_;
   std::mutex turn_;  ///< Guards the engine and the last two fields. Never wait for it with the GIL.
   std::atomic<std::thread::id> stepper_;

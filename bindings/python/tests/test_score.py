@@ -105,3 +105,8 @@ def test_a_notebook_shows_the_text_and_none_of_it_as_markup(engine):
     page.feed(results._repr_html_())
     assert (page.tags, page.text) == ({"div", "span"}, text + "!")
     assert f'title="{results[1].surprisal_bits[1]:.2f} bits"' in results[1]._repr_html_()
+
+
+def test_the_start_token_stands_for_an_empty_context(engine):
+    empty = engine.score({"context": "", "continuation": "ab"})
+    assert empty.logprob == engine.score("ab", bos=True).logprob < 0

@@ -96,6 +96,20 @@ time.sleep(0.1)
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+def test_a_forked_child_can_replace_the_engine_that_it_inherited(tiny):
+    script = f"""
+import os, signal, libgpt2
+engine = libgpt2.Engine({str(tiny)!r}, threads=2)
+if os.fork() == 0:
+    signal.alarm(20)
+    engine = libgpt2.Engine({str(tiny)!r}, threads=2)
+    os._exit(0 if engine.score("a b").logprob < 0 else 1)
+raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
 def test_a_closed_or_forked_engine_says_so(engine, monkeypatch):
     with monkeypatch.context() as forked, pytest.raises(libgpt2.InputError, match="fork"):
         forked.setattr(os, "getpid", lambda: -1)
