@@ -34,10 +34,10 @@ std::optional<OrderedOutput::Place> OrderedOutput::last_held() const {
   return last;
 }
 
-bool OrderedOutput::crowded() const {
+bool OrderedOutput::crowded(std::size_t coming_bytes) const {
   constexpr std::size_t most_results = 4096;
   constexpr std::size_t most_bytes = std::size_t{2} << 20U;
-  return held_.size() >= most_results || held_bytes_ >= most_bytes;
+  return held_.size() >= most_results || held_bytes_ + coming_bytes >= most_bytes;
 }
 
 }  // namespace cli

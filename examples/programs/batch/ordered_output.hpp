@@ -30,8 +30,8 @@ class OrderedOutput {
   Place current() const { return current_; }
   /// Of the last finished result that is still held.
   std::optional<Place> last_held() const;
-  /// True while so much is held that no more work should start.
-  bool crowded() const;
+  /// True while so much is held that no more work should start. `coming_bytes` may yet be added.
+  bool crowded(std::size_t coming_bytes) const;
 
  private:
   struct Held {

@@ -78,7 +78,7 @@ void Runner::run(BatchFile& file, const MakeJob& make_job) {
 /// Submits lines for as long as the engines and the memory have room.
 void Runner::fill(BatchFile& file, const MakeJob& make_job) {
   const Clock::time_point deadline = Clock::now() + 5 * time_slice;
-  while (fleet_.has_room() && !output_.crowded() && !busy_ && !interrupted()) {
+  while (fleet_.has_room() && !output_.crowded(running_input_bytes_) && !busy_ && !interrupted()) {
     // Lines may be slow to prepare, and those that are running must not wait for them all.
     if (!running_.empty() && Clock::now() > deadline) return;
     // Input is waited for only when there is nothing else to do.
@@ -101,7 +101,9 @@ void Runner::fill(BatchFile& file, const MakeJob& make_job) {
 }
 
 void Runner::prepare(const Label& label, Job job, std::size_t input_bytes) {
-  next_ = Task{.label = label, .bytes = bytes_held(job.request, input_bytes) + job.grammar_bytes};
+  next_ = Task{.label = label,
+               .bytes = bytes_held(job.request, input_bytes) + job.grammar_bytes,
+               .input_bytes = input_bytes};
   if (const auto* request = std::get_if<gpt2::Request>(&job.request)) {
     next_->first_sample = request->first_sample;
     next_->samples = request->samples;
@@ -122,6 +124,7 @@ bool Runner::submit() {
   }
   next_->job.request = {};
   running_bytes_ += next_->bytes;
+  running_input_bytes_ += next_->input_bytes;
   running_.emplace(*id, *std::exchange(next_, {}));
   return true;
 }
@@ -169,6 +172,7 @@ void Runner::handle(const gpt2::Event& event) {
   output_.finish(place, task.samples);
   if (++task.finished < task.samples) return;
   running_bytes_ -= task.bytes;
+  running_input_bytes_ -= task.input_bytes;
   running_.erase(event.request);
   busy_ = false;
 }

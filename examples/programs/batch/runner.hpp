@@ -51,7 +51,8 @@ class Runner {
     std::size_t number = 0;
     Label label = {};
     Job job = {};
-    std::size_t bytes = 0;  ///< About how much it holds, with its results.
+    std::size_t bytes = 0;        ///< About how much it holds, with its results.
+    std::size_t input_bytes = 0;  ///< A result may repeat them, as its id or its prompt.
     int first_sample = 0;
     int samples = 1;
     int finished = 0;
@@ -75,6 +76,7 @@ class Runner {
   bool busy_ = false;         ///< An engine had no room for it, and no request has ended since.
   std::map<gpt2::RequestId, Task> running_;
   std::size_t running_bytes_ = 0;
+  std::size_t running_input_bytes_ = 0;
   OrderedOutput output_;
   std::optional<Place> last_;  ///< After Ctrl-C, the last result to write.
 
