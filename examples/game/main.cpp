@@ -16,8 +16,8 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto frame_time = 1'000'000us / frames_per_second;
-constexpr auto slice = 2ms;
-constexpr std::uint64_t budget = gpt2::MiB(200);
+constexpr auto step_time = 2ms;
+constexpr std::uint64_t memory_budget = gpt2::MiB(200);
 
 int fail(const std::string& message) {
   std::fprintf(stderr, "error: %s\n", message.c_str());
@@ -83,10 +83,10 @@ int main(int argc, char** argv) {
   if (argc != 2 && !(seconds > 0)) return fail("usage: game MODEL [--headless SECONDS]");
 
   // With no reader to wait for, everyone talks all the time.
-  auto village = Village::open(argv[1], budget, headless ? 0 : 3 * frames_per_second);
+  auto village = Village::open(argv[1], memory_budget, headless ? 0 : 3 * frames_per_second);
   if (!village) return fail(village.error().message);
   std::optional<Scene> scene;
-  if (!headless) scene.emplace(budget, village->plan().total_bytes);
+  if (!headless) scene.emplace(memory_budget, village->plan().total_bytes);
   if (scene && !scene->error().empty()) return fail(scene->error());
 
   Script script;
@@ -97,7 +97,7 @@ int main(int argc, char** argv) {
   do {
     const auto frame_start = Clock::now();
     const char* notice = obey(key, *village);
-    const std::vector<const Character*> finished = village->update(slice);
+    const std::vector<const Character*> finished = village->update(step_time);
     const double model_ms = milliseconds_since(frame_start);
 
     if (scene) {

@@ -152,8 +152,9 @@ Opened open(Scope scope, Loader loader, const Options& options) {
     const Sizing sizing = fitting(planner.fit());
     model->plan = sizing.plan;
 
-    const double weights_share = double(sizing.plan.weights_bytes) /
-                                 double(sizing.plan.weights_bytes + sizing.plan.kv_bytes / 4);
+    // Clearing a byte of the KV cache takes about a quarter of the time of loading one.
+    const auto weights_bytes = double(sizing.plan.weights_bytes);
+    const double weights_share = weights_bytes / (weights_bytes + double(sizing.plan.kv_bytes) / 4);
     opening.progress(0, 1)(0);
     loader.fill(*model, log, opening.progress(0, weights_share));
     if (scope == Scope::both) {

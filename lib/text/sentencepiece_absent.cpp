@@ -4,6 +4,7 @@
 
 namespace gpt2::text {
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the real one takes the bytes over.
 std::unique_ptr<Codec> make_sentencepiece(std::string /*model*/, std::string_view file,
                                           Lexicon&& /*lexicon*/,
                                           const PieceCompleter& /*complete*/) {

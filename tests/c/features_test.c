@@ -267,7 +267,7 @@ static int32_t count_up(void* user_data, const gpt2_token* in_view, size_t token
 static int32_t score_two(void* user_data, size_t position, const float* logits, size_t count) {
   double sum = 0;
   size_t i;
-  for (i = 0; i < count; ++i) sum += exp(logits[i]);
+  for (i = 0; i < count; ++i) sum += exp((double)logits[i]);
   if (position == 0) ((Host*)user_data)->logprob = logits[TOKEN('2')] - log(sum);
   return 1;
 }

@@ -141,13 +141,13 @@ class Multiprocessor {
     warps_.clear();
     for (int first = 0; first < thread_count_; first += warp_size) {
       warps_.push_back(first);
-      const int lanes = std::min(warp_size, thread_count_ - first);
-      const int step = random_() % 2 == 0 ? 1 : lanes - 1;
-      for (int lane = 0; lane < lanes; ++lane) {
+      const int warp_threads = std::min(warp_size, thread_count_ - first);
+      const int step = random_() % 2 == 0 ? 1 : warp_threads - 1;
+      for (int lane = 0; lane < warp_threads; ++lane) {
         Thread& thread = threads_[first + lane];
         thread.index = index_in(size, first + lane);
         thread.lane = lane;
-        thread.next_lane = &threads_[first + (lane + step) % lanes];
+        thread.next_lane = &threads_[first + (lane + step) % warp_threads];
       }
     }
   }

@@ -99,7 +99,7 @@ TEST_CASE("a long prompt is held only as far as it is in view, and a huge one is
     REQUIRE(engine.submit({.tokens = random_tokens(100'000, 1)}));
   }
   CHECK(HeapWatch::held_bytes() < 10'000);
-  const auto refused = engine.submit({.prompt = std::string(10'000'000, 'a')});
+  const auto refused = engine.submit({.prompt = std::string(MiB(8) + 1, 'a')});
   CHECK_THAT(refused.error().message, ContainsSubstring("at most 8388608 bytes"));
 }
 

@@ -120,7 +120,7 @@ class Libedit final : public LineEditor {
   std::optional<wchar_t> next_key_or_paste() {
     if (std::exchange(break_is_quoted_, false)) return L'\n';
     const std::optional<wchar_t> key = next_character();
-    if (key != L'\n' && key != L'\r') return key;
+    if (!key || (*key != L'\n' && *key != L'\r')) return key;
 
     if (unread_.empty()) receive(20ms);
     // A CRLF is one break. libedit has the terminal swap those two bytes.

@@ -117,7 +117,7 @@ class Lookup {
   }
 
   fs::path by_repository(const std::string& repository, const std::string& path_fault = {}) {
-    const fs::path folder = search_.models_dir / repository;
+    fs::path folder = search_.models_dir / repository;
     std::error_code ignored;
     const bool ours = hub::DownloadRecord::exists_in(folder);
     // The user's own files are opened as they are, and no download lands among them.

@@ -115,6 +115,7 @@ class StartAndEnd {
       if (path.empty() || asks_for_nothing(path, value)) return;
       const std::string& key = path[0].key;
       const auto* number = std::get_if<std::int64_t>(&value);
+      const bool is_rule = !field_for_rule(key).empty();
       if (key == "bos_token_id" || key == "eos_token_id") {
         std::vector<ConfiguredToken>& list = key == "bos_token_id" ? starts_ : ends_;
         if (number == nullptr || path.size() > 2 || list.size() == text::max_end_tokens) {
@@ -123,16 +124,15 @@ class StartAndEnd {
                file->name(), key, json::describe(value), text::max_end_tokens / 2);
         }
         list.push_back({*number, name});
-      } else if (!field_for_rule(key).empty()) {
-        refuse_generating(*file, key);
-      } else if (name == "config.json") {
+      } else if (name == "config.json" && !is_rule) {
         if (key == "vocab_size" && number != nullptr && !rows_) rows_ = *number;
-      } else if (starts_with_any(key, sampling_keys)) {
+      } else if (starts_with_any(key, sampling_keys) && !is_rule) {
         if (path.size() > 1 && path[1].index > 0) return;
         if (suggestions.size() > 400) return;
         suggestions += fmt::format("{}{}", suggestions.empty() ? "" : ", ", key.substr(0, 40));
         if (path.size() == 1) suggestions += " = " + json::describe(value);
-      } else if (!starts_with_any(key, inert_generation_keys) && !key.ends_with("_token_id")) {
+      } else if (is_rule ||
+                 (!starts_with_any(key, inert_generation_keys) && !key.ends_with("_token_id"))) {
         refuse_generating(*file, key);
       }
     });
