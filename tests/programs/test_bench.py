@@ -23,7 +23,7 @@ class Bench(ProgramTest):
 
     def test_a_profile_divides_the_time_of_one_work_among_its_stages(self) -> None:
         flags = (*SMALL, "--device", "cpu", "--no-limits", "--profile", "--json")
-        report = self.call("bench", *flags, "--work", "prompt").record
+        report = self.call("bench", *flags, "--work", "prompt", "--threads", 1).record
         self.assertNotIn("generation_tokens_per_second", report)
         self.assertEqual(report["profile"]["prompt"]["log-probabilities"], 0)
         self.assertGreater(report["profile"]["prompt"]["candidates"], 0)
