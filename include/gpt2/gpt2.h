@@ -377,6 +377,9 @@ gpt2_error* gpt2_decode(const gpt2_engine* engine, const gpt2_token* tokens, siz
 
 /// A tokenizer on its own, which needs no weights.
 gpt2_error* gpt2_open_tokenizer(const char* path, gpt2_tokenizer** tokenizer);
+/// For a LoRA adapter, which may take its vocabulary from its `base`. NULL is the one it names.
+gpt2_error* gpt2_open_adapter_tokenizer(const char* path, const char* base,
+                                        gpt2_tokenizer** tokenizer);
 gpt2_error* gpt2_open_tokenizer_files(const gpt2_file* files, size_t count,
                                       gpt2_tokenizer** tokenizer);
 /// Each gives a new handle, to be closed, on the vocabulary that is already in memory.

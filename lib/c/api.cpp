@@ -92,8 +92,15 @@ gpt2_error* gpt2_plan_of_model(const gpt2_model* model, gpt2_plan** plan) {
 // Tokenizers
 
 gpt2_error* gpt2_open_tokenizer(const char* path, gpt2_tokenizer** tokenizer) {
-  return give(tokenizer, "tokenizer",
-              [&] { return new gpt2_tokenizer{checked(Tokenizer::open(path_of(path)))}; });
+  return gpt2_open_adapter_tokenizer(path, nullptr, tokenizer);
+}
+
+gpt2_error* gpt2_open_adapter_tokenizer(const char* path, const char* base,
+                                        gpt2_tokenizer** tokenizer) {
+  return give(tokenizer, "tokenizer", [&] {
+    return new gpt2_tokenizer{
+        checked(Tokenizer::open(path_of(path), path_of(base != nullptr ? base : "")))};
+  });
 }
 
 gpt2_error* gpt2_open_tokenizer_files(const gpt2_file* files, size_t count,

@@ -113,6 +113,7 @@ static void a_converted_file_serves_every_function_that_takes_files(gpt2_engine*
 
 static void an_adapter_names_its_base_and_takes_another(gpt2_engine* engine) {
   gpt2_options options = default_options();
+  gpt2_tokenizer* tokenizer;
   char adapter[4096], base[4096];
   size_t size;
   OK(gpt2_adapter_base(tiny_folder, base, sizeof base, &size));
@@ -128,6 +129,11 @@ static void an_adapter_names_its_base_and_takes_another(gpt2_engine* engine) {
   gpt2_close(engine);
   options.base = "нет";
   REFUSED(gpt2_open(adapter, &options, &engine), GPT2_ERROR_BAD_MODEL, "нет");
+
+  REFUSED(gpt2_open_tokenizer(adapter, &tokenizer), GPT2_ERROR_NO_BASE, "`base`");
+  OK(gpt2_open_adapter_tokenizer(adapter, tiny_folder, &tokenizer));
+  CHECK(gpt2_tokenizer_size(tokenizer) == end_of_text + 1);
+  gpt2_close_tokenizer(tokenizer);
 }
 
 static void a_tokenizer_stands_alone(gpt2_engine* engine) {

@@ -45,13 +45,14 @@ public sealed class Gpt2Model : IDisposable {
   public void Dispose() => Handle.Dispose();
 }
 
-/// <summary>Runs requests. One thread drives it at a time, and Cancel works from any.</summary>
+/// <summary>Runs requests. One thread drives it at a time. Cancel and Dispose work from any.
+/// </summary>
 public sealed class Gpt2Engine : IDisposable {
   readonly EngineHandle handle;
   readonly CallbackTarget log;
-  bool disposed;
-  int calls;  // Those under way that may run a callback.
-  bool streaming;
+  volatile bool disposed;
+  int calls;       // Those under way that may run a callback.
+  ulong streamed;  // The latest request, if Stream or Score made it. Else 0.
 
   /// <summary>While it stays the same, a saved seed gives the same text on every CPU.</summary>
   public static int NumericsVersion => Native.gpt2_numerics_version();
@@ -92,7 +93,15 @@ public sealed class Gpt2Engine : IDisposable {
   public Plan Plan { get; }
 
   /// <summary>True when every request has had its last event, and after Dispose.</summary>
-  public bool Idle => disposed || Native.gpt2_idle(handle) != 0;
+  public bool Idle {
+    get {
+      try {
+        return disposed || Native.gpt2_idle(handle) != 0;
+      } catch (ObjectDisposedException) {
+        return true;  // Another thread has just disposed of the engine.
+      }
+    }
+  }
 
   /// <summary>A new object, to be disposed of, on the vocabulary that is in memory.</summary>
   public Tokenizer OpenTokenizer() {
@@ -102,41 +111,47 @@ public sealed class Gpt2Engine : IDisposable {
 
   /// <summary>Queues a request for Step to work on, and returns its id.</summary>
   public unsafe ulong Submit(Request request) {
-    using (Arguments call = BeginSubmit()) {
+    using (new Use(this))
+    using (Arguments call = BeginSubmit(request)) {
       gpt2_request native = request.ToNative(call);
-      IntPtr error;
-      ulong id;
-      using (new Reentry(this)) error = Native.gpt2_submit(handle, &native, out id);
+      IntPtr error = Native.gpt2_submit(handle, &native, out ulong id);
       return EndSubmit(call, error, id, native.user_data);
     }
   }
 
   public unsafe ulong Submit(ScoreRequest request) {
-    using (Arguments call = BeginSubmit()) {
+    using (new Use(this))
+    using (Arguments call = BeginSubmit(request)) {
       gpt2_score_request native = request.ToNative(call);
-      IntPtr error;
-      ulong id;
-      using (new Reentry(this)) error = Native.gpt2_submit_score(handle, &native, out id);
+      IntPtr error = Native.gpt2_submit_score(handle, &native, out ulong id);
       return EndSubmit(call, error, id, native.user_data);
     }
   }
 
   /// <summary>Its unfinished samples end with Finish.Cancelled in the next steps.</summary>
   public void Cancel(ulong request) {
-    if (!disposed) Native.gpt2_cancel(handle, request);
+    try {
+      if (!disposed) Native.gpt2_cancel(handle, request);
+    } catch (ObjectDisposedException) {
+      // Another thread has just disposed of the engine, which ended the request.
+    }
   }
 
   /// <summary>Works for at most so long, even if that ends in the middle of a token. Without an
   /// event it allocates nothing. Inside a callback of this engine it does nothing.</summary>
   public Gpt2Event[] Step(TimeSpan time) {
-    using (new Reentry(this)) Native.gpt2_step(handle, time.Ticks / 10);
-    return ReadEvents();
+    using (new Use(this)) {
+      Native.gpt2_step(handle, time.Ticks / 10);
+      return ReadEvents();
+    }
   }
 
   /// <summary>Works until there is an event, or nothing left to do.</summary>
   public Gpt2Event[] Step() {
-    using (new Reentry(this)) Native.gpt2_step_until_event(handle);
-    return ReadEvents();
+    using (new Use(this)) {
+      Native.gpt2_step_until_event(handle);
+      return ReadEvents();
+    }
   }
 
   /// <summary>Generates as it is read, on an idle engine. Leaving the loop cancels the request, and
@@ -151,34 +166,48 @@ public sealed class Gpt2Engine : IDisposable {
     throw new Gpt2Exception(ErrorCode.Cancelled, "the request was cancelled");
   }
 
-  /// <summary>Drops whatever is running, and frees the engine's memory and threads.</summary>
+  /// <summary>Drops whatever is running, and frees the engine's memory and threads. If a call is
+  /// under way, on any thread, they are freed when it returns.</summary>
   public void Dispose() {
     disposed = true;
+    handle.Targets.Silenced = true;
     handle.Dispose();
   }
 
-  struct Reentry : IDisposable {
+  /// Keeps the native engine, its events and its callbacks' targets alive for one call.
+  struct Use : IDisposable {
     readonly Gpt2Engine engine;
 
-    public Reentry(Gpt2Engine engine) {
+    public Use(Gpt2Engine engine) {
       if (engine.disposed) throw new ObjectDisposedException(nameof(Gpt2Engine));
+      bool held = false;
+      engine.handle.DangerousAddRef(ref held);
       this.engine = engine;
       ++engine.calls;
     }
 
-    public void Dispose() => --engine.calls;
+    public void Dispose() {
+      --engine.calls;
+      engine.handle.DangerousRelease();
+    }
   }
 
-  Arguments BeginSubmit() {
-    if (!streaming) return new Arguments();
-    throw new Gpt2Exception(ErrorCode.Busy, "a Stream or Score is under way; let it end first");
+  Arguments BeginSubmit(object request) {
+    if (request == null) throw new ArgumentNullException(nameof(request));
+    if (streamed != 0 && !Idle) {
+      throw new Gpt2Exception(ErrorCode.Busy,
+                              "a Stream or Score is under way; read it to its end, dispose of " +
+                              "its enumerator, or step until the engine is idle");
+    }
+    streamed = 0;
+    return new Arguments();
   }
 
   ulong EndSubmit(Arguments call, IntPtr error, ulong id, IntPtr userData) {
     Exception fromLog = log.Failure;
     log.Failure = null;
     Results.Check(error);
-    if (!disposed) call.Targets.MoveTo(handle.Targets, userData);
+    call.Targets.MoveTo(handle.Targets, userData);
     if (fromLog == null) return id;
     Cancel(id);
     throw new Gpt2Exception(ErrorCode.Internal, "`OnLog` threw, so the request is cancelled",
@@ -201,19 +230,17 @@ public sealed class Gpt2Engine : IDisposable {
                               "submitted requests are still running, and their events would be " +
                               "lost; step until the engine is idle, or submit this request too");
     }
-    ulong id = submit();
-    streaming = true;
+    ulong id = streamed = submit();
     try {
-      while (!Idle) {
+      while (streamed == id && !Idle) {
         foreach (Gpt2Event next in Step()) {
           if (next.Error != null) throw next.Error;
           yield return next;
         }
       }
     } finally {
-      streaming = false;
       Cancel(id);
-      while (!Idle && calls == 0) Step();
+      while (streamed == id && !Idle && calls == 0) Step();
     }
   }
 }

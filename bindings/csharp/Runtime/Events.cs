@@ -1,5 +1,6 @@
 // What an engine answers. All of it is copied out of the library, so it can be kept.
 using System;
+using System.Text;
 
 namespace LibGpt2 {
 
@@ -76,6 +77,8 @@ public sealed class Gpt2Event {
 
 public struct Word {
   public string Text;
+  /// <summary>Where it starts in Scores.Text.</summary>
+  public int Offset;
   public int FirstToken, Tokens;
   /// <summary>NaN if one of its tokens has no score.</summary>
   public double SurprisalBits;
@@ -92,6 +95,11 @@ public sealed class Scores {
   /// <summary>NaN where a token has no score.</summary>
   public readonly float[] Logprobs;
   public readonly int[] Ranks;
+  /// <summary>What the tokens spell, without the one that Bos adds.</summary>
+  public readonly string Text;
+  /// <summary>Token i is Text from index Offsets[i] up to Offsets[i + 1]. A character that is split
+  /// between tokens counts to the last of them.</summary>
+  public readonly int[] Offsets;
   public readonly Word[] Words;
   /// <summary>For each of Words, its entry in the request's WordList.</summary>
   public readonly int[] ListIndices;
@@ -109,9 +117,15 @@ public sealed class Scores {
     Tokens = Results.Copy<int>(native->tokens, native->token_count);
     Logprobs = Results.Copy<float>(native->logprobs, native->token_count);
     Ranks = Results.Copy<int>(native->ranks, native->token_count);
+    IntPtr[] offsets = Results.Copy<IntPtr>(native->offsets, native->token_count + 1);
+    IntPtr size = offsets.Length > 0 ? offsets[offsets.Length - 1] : IntPtr.Zero;
+    Text = Results.Text(text, size);
+    int[] indices = IndicesOfBytes((byte*)text, (int)size);
+    Offsets = Array.ConvertAll(offsets, offset => indices[(int)offset]);
     Words = Array.ConvertAll(Results.Copy<gpt2_word>(native->words, native->word_count),
         word => new Word {
           Text = Results.Text(text + (int)word.offset, word.size),
+          Offset = indices[(int)word.offset],
           FirstToken = (int)word.first_token,
           Tokens = (int)word.tokens,
           SurprisalBits = word.surprisal_bits,
@@ -122,6 +136,18 @@ public sealed class Scores {
     var values = (IntPtr)((long)native->token_count * (long)native->hidden_width);
     Hidden = Array.ConvertAll(Results.Copy<IntPtr>(native->hidden, native->hidden_layer_count),
                               layer => Results.Copy<float>(layer, values));
+  }
+
+  /// For each offset into UTF-8, how many chars the bytes before it complete.
+  static unsafe int[] IndicesOfBytes(byte* text, int size) {
+    const int room = 4;
+    char* chars = stackalloc char[room];
+    Decoder decoder = Encoding.UTF8.GetDecoder();
+    var indices = new int[size + 1];
+    for (int i = 0; i < size; ++i) {
+      indices[i + 1] = indices[i] + decoder.GetChars(text + i, 1, chars, room, i + 1 == size);
+    }
+    return indices;
   }
 }
 

@@ -89,6 +89,7 @@ static unsafe class Results {
 sealed class CallbackTarget {
   public object Value;
   public Exception Failure;  // The first that its callback threw.
+  public CallbackTargets Owner;
 
   public static CallbackTarget At(IntPtr userData) =>
       (CallbackTarget)GCHandle.FromIntPtr(userData).Target;
@@ -99,8 +100,11 @@ sealed class CallbackTarget {
 sealed class CallbackTargets : IDisposable {
   readonly Dictionary<IntPtr, CallbackTarget> targets = new Dictionary<IntPtr, CallbackTarget>();
 
+  /// Set when the engine is disposed of. A step that is under way then calls no more OnLogits.
+  public volatile bool Silenced;
+
   public IntPtr Add(object value) {
-    var target = new CallbackTarget { Value = value };
+    var target = new CallbackTarget { Value = value, Owner = this };
     IntPtr userData = GCHandle.ToIntPtr(GCHandle.Alloc(target, GCHandleType.Weak));
     targets.Add(userData, target);
     return userData;
@@ -111,6 +115,7 @@ sealed class CallbackTargets : IDisposable {
   }
 
   public void MoveTo(CallbackTargets owner, IntPtr userData) {
+    targets[userData].Owner = owner;
     owner.targets.Add(userData, targets[userData]);
     targets.Remove(userData);
   }
@@ -199,6 +204,7 @@ static unsafe class Callbacks {
   [MonoPInvokeCallback(typeof(LogitsFunction))]
   static int OnLogits(IntPtr userData, IntPtr inView, IntPtr tokens, IntPtr logits, IntPtr count) {
     try {
+      if (CallbackTarget.At(userData).Owner.Silenced) return 0;
       ValueAt<Request>(userData).OnLogits(new ReadOnlySpan<int>((void*)inView, (int)tokens),
                                           new Span<float>((void*)logits, (int)count));
       return 1;
@@ -210,6 +216,7 @@ static unsafe class Callbacks {
   [MonoPInvokeCallback(typeof(ScoreLogitsFunction))]
   static int OnScoreLogits(IntPtr userData, IntPtr position, IntPtr logits, IntPtr count) {
     try {
+      if (CallbackTarget.At(userData).Owner.Silenced) return 0;
       ValueAt<ScoreRequest>(userData).OnLogits(
           (int)position, new ReadOnlySpan<float>((void*)logits, (int)count));
       return 1;

@@ -193,7 +193,8 @@ static unsafe class Native {
   [DllImport(Core, CallingConvention = C)]
   public static extern int gpt2_idle(EngineHandle engine);
   [DllImport(Core, CallingConvention = C)]
-  public static extern IntPtr gpt2_open_tokenizer(IntPtr path, out TokenizerHandle tokenizer);
+  public static extern IntPtr gpt2_open_adapter_tokenizer(
+      IntPtr path, IntPtr adapterBase, out TokenizerHandle tokenizer);
   [DllImport(Core, CallingConvention = C)]
   public static extern IntPtr gpt2_open_tokenizer_files(
       IntPtr files, IntPtr count, out TokenizerHandle tokenizer);

@@ -76,7 +76,7 @@ public sealed class ModelFile {
 
   /// <summary>The rest of a stream that can seek. The stream is left open.</summary>
   public ModelFile(Stream stream, string name = DefaultName)
-      : this(stream, stream.Length - stream.Position, name) {}
+      : this(stream, SizeOfRest(stream), name) {}
 
   /// <summary>The next `size` bytes of a stream. One that cannot seek, such as an entry of a zip
   /// archive, serves to open a converted file once.</summary>
@@ -85,6 +85,12 @@ public sealed class ModelFile {
     this.size = size >= 0 ? size : throw new ArgumentOutOfRangeException(nameof(size));
     this.name = name;
     start = stream.CanSeek ? stream.Position : 0;
+  }
+
+  static long SizeOfRest(Stream stream) {
+    if (stream == null) throw new ArgumentNullException(nameof(stream));
+    if (stream.CanSeek) return stream.Length - stream.Position;
+    throw new ArgumentException("the stream cannot seek, so give its size too", nameof(stream));
   }
 
   internal static IntPtr ToNative(ModelFile[] files, Arguments call) =>

@@ -65,10 +65,14 @@ public sealed class Request {
   /// <summary>Anything of yours, such as the speaker. Each event gives it back.</summary>
   public object UserData;
 
+  // In C, the highest value asks for a random seed.
+  ulong NativeSeed() => Seed != ulong.MaxValue ? Seed ?? ulong.MaxValue : throw new Gpt2Exception(
+      ErrorCode.InvalidInput, "`Seed` must be less than ulong.MaxValue; null picks one at random");
+
   internal unsafe gpt2_request ToNative(Arguments call) => new gpt2_request {
     struct_size = (IntPtr)sizeof(gpt2_request),
     prompt = call.Text(Prompt, nameof(Prompt)),
-    seed = Seed ?? ulong.MaxValue,
+    seed = NativeSeed(),
     max_tokens = MaxTokens,
     temperature = Temperature,
     stop = call.Texts(Stop, nameof(Stop)),

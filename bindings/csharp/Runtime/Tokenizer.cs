@@ -7,10 +7,12 @@ namespace LibGpt2 {
 public sealed class Tokenizer : IDisposable {
   internal readonly TokenizerHandle Handle;
 
-  /// <summary>Reads a model's tokenizer, and none of its weights.</summary>
-  public Tokenizer(string path) {
+  /// <summary>Reads a model's tokenizer, and none of its weights. A LoRA adapter's may come from
+  /// its base, as with Options.Base.</summary>
+  public Tokenizer(string path, string adapterBase = null) {
     using (var call = new Arguments()) {
-      call.Check(Native.gpt2_open_tokenizer(call.Text(path, nameof(path)), out Handle));
+      call.Check(Native.gpt2_open_adapter_tokenizer(
+          call.Text(path, nameof(path)), call.Text(adapterBase, nameof(adapterBase)), out Handle));
     }
   }
 

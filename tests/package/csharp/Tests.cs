@@ -183,12 +183,55 @@ static class Facts {
       Check(Math.Abs(scores.Entropies[i] + row.Sum(l => Math.Exp(l) * l) / Math.Log(2)) < 1e-3);
     }
     Check(scores.Words.Select(word => word.Text).SequenceEqual(new[] { "é", "12", "." }));
+    Check(scores.Text == "é 12." && scores.Words.Select(word => word.Offset).Last() == 4);
     double bits = scores.Words.Sum(word => word.SurprisalBits);
     Check(Math.Abs(bits * Math.Log(2) + scores.Logprob) < 1e-3);
     Check(scores.Hidden.Length == 2 && !scores.Hidden[0].SequenceEqual(scores.Hidden[1]));
     Check(scores.Hidden[1].Length == scores.Tokens.Length * engine.Plan.Model.Width);
     scores = engine.Score(new ScoreRequest { WordList = new[] { "1 2", "3" } });
     Check(scores.Words[0].Text == "1 2" && scores.ListIndices.SequenceEqual(new[] { 0, 1 }));
+  }
+
+  public static void OffsetsAreIndicesIntoTheText(Gpt2Engine engine) {
+    // The tiny vocabulary spells these characters byte by byte.
+    Scores scores = engine.Score(new ScoreRequest { Text = "é😀1", Bos = true });
+    Check(scores.Offsets.SequenceEqual(new[] { 0, 0, 0, 1, 1, 1, 1, 3, 4 }));
+    scores = engine.Score(new ScoreRequest { Tokens = scores.Tokens.Skip(1).Take(4).ToArray() });
+    Check(scores.Text == "é\uFFFD" && scores.Offsets.Last() == scores.Text.Length);
+    Check(engine.Score(new ScoreRequest { Text = "" }).Text == "");
+  }
+
+  public static void AStreamHoldsTheEngineOnlyUntilItsRequestEnds(Gpt2Engine engine) {
+    string expected = Say(engine);
+    IEnumerator<Gpt2Event> abandoned = engine.Stream(Ask()).GetEnumerator();
+    Check(abandoned.MoveNext());
+    Refused(() => engine.Submit(Ask()), ErrorCode.Busy, "Stream");
+    Drain(engine);
+    engine.Submit(Ask());
+    abandoned.Dispose();
+    Check(TextOf(Drain(engine)) == expected);
+
+    foreach (Gpt2Event next in engine.Stream(Ask())) {
+      if (next.Last) engine.Submit(Ask());
+    }
+    Check(TextOf(Drain(engine)) == expected);
+  }
+
+  public static void AnotherThreadMayDisposeDuringSteps(Gpt2Engine engine) {
+    for (int round = 0; round < 40; ++round) {
+      var stepped = new Gpt2Engine(Tests.Converted, new Options { Threads = 1 });
+      var started = new ManualResetEventSlim();
+      Task worker = Task.Run(() => Throws<ObjectDisposedException>(() => {
+        for (;; started.Set()) {
+          stepped.Submit(new Request { Prompt = "a", Logprobs = 256, MaxTokens = 4 });
+          Check(Drain(stepped).All(e => e.Error == null && e.UserData == null));
+        }
+      }));
+      Check(started.Wait(60000));
+      Thread.SpinWait(round * 5000);
+      stepped.Dispose();
+      worker.Wait();
+    }
   }
 
   public static void EnginesOnThreeThreadsShareAModel(Gpt2Engine engine) {
@@ -268,6 +311,10 @@ static class Facts {
     Refused(() => new Gpt2Model(Tests.Folder, new Options { Memory = 1 }), ErrorCode.OutOfMemory,
             "`memory");
     Refused(() => engine.Submit(new Request { TopK = -1 }), ErrorCode.InvalidInput, "top_k");
+    Refused(() => engine.Submit(new Request { Seed = ulong.MaxValue }), ErrorCode.InvalidInput,
+            "`Seed`");
+    Throws<ArgumentException>(
+        () => new ModelFile(new DeflateStream(new MemoryStream(), CompressionMode.Decompress)));
     Refused(() => engine.Submit(Ask("a\0b")), ErrorCode.InvalidInput, "`Prompt`");
     Refused(() => engine.Submit(new Request { Stop = new string[1] }), ErrorCode.InvalidInput,
             "`stop`");
@@ -304,9 +351,13 @@ static class Facts {
       logits[inView.ToArray().Last() + 1] = 1000;
     };
     Check(Say(engine, request) == "2345");
-    request.OnLogits = (inView, logits) => engine.Dispose();
+    int calls = 0;
+    request.OnLogits = (inView, logits) => {
+      ++calls;
+      engine.Dispose();
+    };
     engine.Submit(request);
-    Check(engine.Step(TimeSpan.MaxValue).Length == 0 && engine.Idle);
+    Check(engine.Step(TimeSpan.MaxValue).Length == 0 && engine.Idle && calls == 1);
   }
 
   public static void AForgottenEngineIsCollected(Gpt2Engine engine) {
