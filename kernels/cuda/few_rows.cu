@@ -7,8 +7,13 @@
 namespace gpt2::kernels::cuda {
 namespace {
 
-/// Columns that a block covers at once.
-constexpr int block_columns = block_warps * group_inputs;
+/// Groups of columns that a block covers at once. A GTX 1650 has 64 KiB of shared memory for each
+/// multiprocessor, which is just too little for two blocks with 8 groups of 8 rows.
+template <int Rows>
+constexpr int block_groups = Rows == few_rows ? 6 : block_warps;
+
+template <int Rows>
+using SharedInputs = Four[Rows][block_groups<Rows> * warp_lanes];
 
 /// A warp's outputs, for all rows. Each lane holds a part of every sum.
 template <Format F, int Rows, int Outputs>
@@ -29,7 +34,7 @@ class WarpSums {
 
   __device__ __forceinline__ void fetch(int first_column) {
 #pragma unroll
-    for (int group = 0; group < block_warps; ++group) {
+    for (int group = 0; group < block_groups<Rows>; ++group) {
       const int column = first_column + group * group_inputs + 4 * lane_index();
       if (column >= stage_.matrix.columns) break;
 #pragma unroll
@@ -39,9 +44,9 @@ class WarpSums {
     }
   }
 
-  __device__ __forceinline__ void add(int first_column, const Four (&inputs)[Rows][block_threads]) {
+  __device__ __forceinline__ void add(int first_column, const SharedInputs<Rows>& inputs) {
 #pragma unroll
-    for (int group = 0; group < block_warps; ++group) {
+    for (int group = 0; group < block_groups<Rows>; ++group) {
       if (first_column + group * group_inputs >= stage_.matrix.columns) break;
 #pragma unroll
       for (int i = 0; i < Outputs; ++i) {
@@ -82,7 +87,7 @@ class WarpSums {
   float* to_ = nullptr;
   float bias_ = 0;
   float residual_ = 0;
-  Weights<F> weights_[block_warps][Outputs] = {};
+  Weights<F> weights_[block_groups<Rows>][Outputs] = {};
   float sums_[Rows][Outputs] = {};
 };
 
@@ -95,10 +100,11 @@ template <Format F, int Rows, int Outputs>
 __global__ void __launch_bounds__(block_threads, (resident_blocks<F, Rows, Outputs>))
     few_rows_kernel(const Linear stage) {
   __shared__ Moments moments[Rows];
-  __shared__ Four inputs[Rows][block_threads];
+  __shared__ SharedInputs<Rows> inputs;
+  static_assert(2 * (sizeof moments + sizeof inputs) <= 64 << 10);
 
   WarpSums<F, Rows, Outputs> sums(stage);
-  for (int first = 0; first < stage.matrix.columns; first += block_columns) {
+  for (int first = 0; first < stage.matrix.columns; first += block_groups<Rows> * group_inputs) {
     sums.fetch(first);
     if (first == 0 && stage.norm.gain != nullptr && warp_index() < Rows) {
       const Moments found = Input(stage, warp_index()).moments();
@@ -106,7 +112,8 @@ __global__ void __launch_bounds__(block_threads, (resident_blocks<F, Rows, Outpu
     }
     __syncthreads();  // The moments are written, and the previous inputs have been used.
 
-    if (const int column = first + 4 * thread_index(); column < stage.matrix.columns) {
+    const int column = first + 4 * thread_index();
+    if (warp_index() < block_groups<Rows> && column < stage.matrix.columns) {
 #pragma unroll
       for (int row = 0; row < Rows; ++row) {
         inputs[row][thread_index()] = Input(stage, row).four<F>(column, moments[row]);

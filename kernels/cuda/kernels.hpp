@@ -24,7 +24,7 @@ constexpr int page_positions = 16;
 
 /// Most rows of `multiply_few_rows`, and most rows whose attention is split.
 constexpr int few_rows = 8;
-/// A block of `multiply_tiles` computes so many outputs, for up to so many rows.
+/// The outputs that one block of `multiply_tiles` computes, and the most rows that it takes.
 constexpr int tile_outputs = 32;
 constexpr int tile_rows = 64;
 /// Narrow stages are split until they have about this many blocks, which fill a large card.
@@ -37,6 +37,8 @@ constexpr int max_head_size = 256;
 /// A cached key or value is padded to a multiple of this.
 constexpr int cache_padding = 8;
 constexpr int max_top = 128;
+/// `summarise` gives a row 256 threads up to this vocabulary, and 1,024 beyond it.
+constexpr int small_vocabulary = 2048;
 
 constexpr std::nullptr_t load_only = nullptr;
 
@@ -55,7 +57,7 @@ struct Matrix {
   void* values;              ///< [outputs][columns]; at int8, rotated
   Half* scales;              ///< At int8: [outputs][groups]
   Half* exact;               ///< [outputs][exact_inputs], or null
-  std::int32_t* exact_from;  ///< The inputs that those are for, -1 where unused; or null
+  std::int32_t* exact_from;  ///< The input of each exact weight, -1 where unused; or null
 };
 
 constexpr int padded_outputs(const Matrix& matrix) {
@@ -85,7 +87,7 @@ struct Row {
   std::int32_t token;
   std::int32_t position;
   std::int32_t table;  ///< Where its page table starts in the lists. -1 if it only pads the batch.
-  std::int32_t run;    ///< So many rows from this one on attend together. May be 0.
+  std::int32_t run;    ///< How many rows attend together, starting with this one. May be 0.
 };
 
 /// The rows of one sequence that cuDNN attends for.
@@ -116,8 +118,8 @@ struct Controls {
 struct Wanted {
   std::int32_t row;
   std::int32_t target;  ///< -1 if it needs no summary.
-  std::int32_t top;     ///< How many of the highest logits to find, after the controls,
-  std::int32_t tokens;  ///< and among how many of the first tokens. At least `top`.
+  std::int32_t top;     ///< How many of the highest logits to find, after the controls.
+  std::int32_t tokens;  ///< Only tokens below this are candidates. It is at least `top`.
   Controls controls;
 };
 
@@ -195,7 +197,7 @@ struct Attention {
   const std::int32_t* lists;
   Activations from;  ///< Queries, keys and values, side by side.
   Activations to;
-  /// With few rows, so many blocks share a head, and take turns at `part_positions` positions.
+  /// How many blocks share a head when there are few rows. They take turns at `part_positions`.
   int parts;
   int part_positions;  ///< At most 256.
   Handoff handoff;     ///< Has room for `attention_part_floats` for each row, head and part.

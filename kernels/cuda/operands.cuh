@@ -13,37 +13,34 @@ constexpr int row_threads(int columns) {
   return std::min(block_threads, (columns + group_inputs - 1) / group_inputs * warp_lanes);
 }
 
-/// Loads through the cache for data that no kernel writes.
-template <class T>
-__device__ __forceinline__ T load_read_only(const void* from) {
-  using Words = std::conditional_t<sizeof(T) == 4, unsigned,
-                                   std::conditional_t<sizeof(T) == 8, uint2, uint4>>;
-  const Words words = __ldg(static_cast<const Words*>(from));
-  T value;
-  memcpy(&value, &words, sizeof value);
-  return value;
-}
-
 /// Four weights as they are stored. Fetching and widening are separate, so that other work can go
-/// on while the load is under way.
+/// on while the load is under way. No kernel writes weights, so they take the read-only cache.
 template <Format F>
 struct Weights {
   using Stored = std::conditional_t<F == Format::f32, float, Half>;
+  /// They wait as whole words. As halves, each would take a register of its own.
+  using Words = std::conditional_t<F == Format::f32, uint4, uint2>;
 
   __device__ __forceinline__ void fetch(const Matrix& matrix, std::size_t output, int column) {
     const auto* values = static_cast<const Stored*>(matrix.values);
-    stored = load_read_only<Pack<Stored, 4>>(values + output * matrix.columns + column);
+    words = __ldg(reinterpret_cast<const Words*>(values + output * matrix.columns + column));
   }
-  __device__ __forceinline__ Four widened() const { return to_float(stored); }
 
-  Pack<Stored, 4> stored;
+  __device__ __forceinline__ Four widened() const {
+    Pack<Stored, 4> stored;
+    memcpy(&stored, &words, sizeof stored);
+    return to_float(stored);
+  }
+
+  Words words;
 };
 
 template <>
 struct Weights<Format::int8> {
   __device__ __forceinline__ void fetch(const Matrix& matrix, std::size_t output, int column) {
     const std::size_t place = output * matrix.columns + column;
-    bytes = load_read_only<std::uint32_t>(static_cast<const std::int8_t*>(matrix.values) + place);
+    const auto* values = static_cast<const std::int8_t*>(matrix.values);
+    bytes = __ldg(reinterpret_cast<const unsigned*>(values + place));
     scale = matrix.scales[place / group_inputs];
   }
 

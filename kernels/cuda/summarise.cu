@@ -223,7 +223,7 @@ __global__ void __launch_bounds__(max_top) draw_kernel(const Draw stage) {
 }  // namespace
 
 cudaError_t summarise(const Summarise& stage, int rows, cudaStream_t stream) {
-  const int threads = stage.vocabulary > 8 * pool_size ? max_summary_threads : pool_size;
+  const int threads = stage.vocabulary > small_vocabulary ? max_summary_threads : pool_size;
   return launch(summarise_kernel, rows, threads, stream, stage);
 }
 
