@@ -21,29 +21,43 @@ Element* values_of(const HeadCache& cache, int page) {
 }
 
 template <class Element>
-void store_kv_as(const HeadCache& cache, int page, int slot, const float* key, const float* value) {
+void store_kv_as(const HeadCache& cache, int page, int slot, int rows, const float* keys,
+                 const float* values, std::size_t stride) {
   // An infinite value would turn into NaN for the rows that give it no weight.
   constexpr float limit = sizeof(Element) == sizeof(Half) ? 65504.F : infinity;
-  Element* keys = keys_of<Element>(cache, page) + slot;
-  Element* values = values_of<Element>(cache, page) + slot * round_up(cache.head_size, lanes);
+  const int value_stride = round_up(cache.head_size, lanes);
   for (int start = 0; start < cache.head_size; start += lanes) {
     const int count = smaller(lanes, cache.head_size - start);
-    Element converted[lanes];
-    store(converted, clamp(load(key + start), limit));
-    for (int i = 0; i < count; ++i) keys[(start + i) * page_positions] = converted[i];
-    store(values + start, keep_first(count, clamp(load(value + start), limit), zero()));
+    Element* to_keys = keys_of<Element>(cache, page) + start * page_positions + slot;
+    Element* to_values = values_of<Element>(cache, page) + slot * value_stride + start;
+    Vec square[lanes];
+    for (int row = 0; row < rows; ++row) {
+      square[row] = clamp(load(keys + row * stride + start), limit);
+      store(to_values + row * value_stride,
+            keep_first(count, clamp(load(values + row * stride + start), limit), zero()));
+    }
+    if (rows == page_positions) {
+      transpose(square);
+      for (int i = 0; i < count; ++i) store(to_keys + i * page_positions, square[i]);
+      continue;
+    }
+    for (int row = 0; row < rows; ++row) {
+      Element converted[lanes];
+      store(converted, square[row]);
+      for (int i = 0; i < count; ++i) to_keys[i * page_positions + row] = converted[i];
+    }
   }
 }
 
-inline void store_kv(const HeadCache& cache, int page, int slot, const float* key,
-                     const float* value) {
-  if (cache.half) return store_kv_as<Half>(cache, page, slot, key, value);
-  store_kv_as<float>(cache, page, slot, key, value);
+inline void store_kv(const HeadCache& cache, int page, int slot, int rows, const float* keys,
+                     const float* values, std::size_t stride) {
+  (cache.half ? store_kv_as<Half> : store_kv_as<float>)(cache, page, slot, rows, keys, values,
+                                                        stride);
 }
 
 /// Turns the first `count` scores into unscaled weights, zeroes the rest up to `padded`, and
-/// returns the sum. Inlined, it would be copied for each row of each tile height.
-GPT2_NEVER_INLINE float softmax(float* scores, int count, int padded, float scale) {
+/// returns the sum.
+inline float softmax(float* scores, int count, int padded, float scale) {
   const Vec highest = splat(max_of(scores, count));
   Vec sum = zero();
   for (int i = 0; i < padded; i += lanes) {
@@ -55,103 +69,171 @@ GPT2_NEVER_INLINE float softmax(float* scores, int count, int padded, float scal
   return sum_of(sum);
 }
 
-/// One register tile of queries.
-template <int Rows, class Element>
+constexpr int pages_for(int positions) { return (positions + page_positions - 1) / page_positions; }
+
+/// One register tile of queries. They go through the positions that they share together, and then
+/// each through the rest of its own.
+template <class Element>
 class Attention {
  public:
-  Attention(const HeadCache& cache, const Queries& queries, int row)
+  Attention(const HeadCache& cache, const Queries& queries, int first_row, int rows)
       : cache_(cache),
         queries_(queries),
-        row_(row),
-        positions_(queries.first_position + row + Rows),
-        pages_((positions_ + page_positions - 1) / page_positions),
-        stride_(round_up(positions_, block_outputs)) {}
+        contexts_(queries.contexts + first_row),
+        first_row_(first_row),
+        rows_(rows),
+        value_stride_(round_up(cache.head_size, lanes)),
+        shared_(shared_positions()) {
+    for (int row = 0; row < rows; ++row) {
+      const int positions = round_up(end_of(row), page_positions);
+      if (positions > stride_) stride_ = positions;
+    }
+  }
 
   void run() {
-    // As with weights, a tile's pages come from streams that lie far apart.
-    const int stream_pages = (pages_ + panels - 1) / panels;
-    for (int page = 0; page < stream_pages; ++page) score(page, stream_pages);
-    for (int row = 0; row < Rows; ++row) {
-      totals_[row] = softmax(queries_.scores + row * stride_, positions_ - Rows + row + 1,
-                             positions_, queries_.scale);
+    each_part([&]<int Rows>(int row, int begin, int end) { score<Rows>(row, begin, end); });
+    for (int row = 0; row < rows_; ++row) {
+      totals_[row] = softmax(queries_.scores + row * stride_, contexts_[row].position + 1,
+                             end_of(row), queries_.scale);
     }
     int first = 0;
-    for (; first + panels * lanes <= cache_.head_size; first += panels * lanes) mix<panels>(first);
+    for (; first + block_outputs <= cache_.head_size; first += block_outputs)
+      mix<block_panels>(first);
     for (; first < cache_.head_size; first += lanes) mix<1>(first);
   }
 
  private:
-  static constexpr int panels = tile_panels(Rows);
-
-  static std::ptrdiff_t bytes_between(const Element* from, const Element* to) {
-    return (to - from) * std::ptrdiff_t(sizeof(Element));
-  }
-
-  /// Past the last page, the last one stands in. Nothing reads those scores.
-  int page_at(int index) const { return queries_.pages[smaller(index, pages_ - 1)]; }
-
-  void score(int first_page, int stream_pages) {
-    const Element* keys[panels];
-    for (int i = 0; i < panels; ++i)
-      keys[i] = keys_of<Element>(cache_, page_at(first_page + i * stream_pages));
-    // A text's pages mostly lie in a row, so the first one's distance serves for all.
-    const Element* next = keys_of<Element>(cache_, page_at(first_page + 1));
-    const Lookahead ahead{bytes_between(keys[0], next), lanes * sizeof(Element)};
-
-    Tile<Rows, panels> tile;
-    tile.each([](Vec& sum, int /*row*/, int /*panel*/) { sum = zero(); });
-    accumulate(tile, cache_.head_size, queries_.from + row_ * queries_.from_stride,
-               queries_.from_stride, keys, lanes, ahead);
-    tile.each([&](Vec& sum, int row, int panel) {
-      store(queries_.scores + row * stride_ + (first_page + panel * stream_pages) * lanes, sum);
-    });
-  }
-
-  template <int Panels>
-  void mix(int first) {
-    const int value_stride = round_up(cache_.head_size, lanes);
-    Tile<Rows, Panels> tile;
-    tile.each([](Vec& sum, int /*row*/, int /*panel*/) { sum = zero(); });
-    for (int page = 0; page < pages_; ++page) {
-      const Element* values[Panels];
-      for (int i = 0; i < Panels; ++i) {
-        values[i] = values_of<Element>(cache_, page_at(page)) + first + i * lanes;
-      }
-      const Element* later = values_of<Element>(cache_, page_at(page + 2)) + first;
-      const Lookahead ahead{bytes_between(values[0], later),
-                            std::ptrdiff_t(value_stride * sizeof(Element))};
-      const int start = page * page_positions;
-      accumulate(tile, smaller(page_positions, positions_ - start), queries_.scores + start,
-                 stride_, values, value_stride, ahead);
+  /// Rows of one text share all that the last one sees. Other rows share only full pages.
+  int shared_positions() const {
+    const Context& last = contexts_[rows_ - 1];
+    int shared = last.position + 1;
+    for (int row = 0; row + 1 < rows_; ++row) {
+      const Context& other = contexts_[row];
+      if (other.pages == last.pages) continue;
+      const int most = smaller(shared, smaller(other.position, last.position)) / page_positions;
+      int pages = 0;
+      while (pages < most && other.pages[pages] == last.pages[pages]) ++pages;
+      shared = pages * page_positions;
     }
+    return shared;
+  }
 
-    float mixed[Rows][Panels * lanes];
-    tile.each([&](Vec& sum, int row, int panel) {
-      store(mixed[row] + panel * lanes, sum / splat(totals_[row]));
+  /// A full tile is mostly part of a prompt, and is bound by multiplying.
+  static constexpr bool asks_ahead(int rows) { return rows < float_tile_rows; }
+
+  int end_of(int row) const {
+    return contexts_[row].position < shared_ ? shared_ : contexts_[row].position + 1;
+  }
+
+  /// Calls `function<rows>(first row, first position, end)` for the shared part and each own one.
+  template <class Function>
+  void each_part(Function function) const {
+    with_constant<float_tile_rows>(
+        rows_, [&]<int Rows>() { function.template operator()<Rows>(0, 0, shared_); });
+    for (int row = 0; row < rows_; ++row) {
+      if (end_of(row) > shared_) function.template operator()<1>(row, shared_, end_of(row));
+    }
+  }
+
+  template <int Rows>
+  void score(int row, int begin, int end) const {
+    constexpr int panels = tile_panels(Rows);
+    const std::int32_t* pages = contexts_[row].pages + begin / page_positions;
+    const int count = pages_for(end - begin);
+    // As with weights, a tile's pages come from streams that lie far apart.
+    const int steps = (count + panels - 1) / panels;
+    for (int step = 0; step < steps; ++step) {
+      const Element* keys[panels];
+      const Element* later[panels];
+      float* to[panels];
+      for (int i = 0; i < panels; ++i) {
+        // Past the last page, the last one is scored again.
+        const int page = smaller(step + i * steps, count - 1);
+        keys[i] = keys_of<Element>(cache_, pages[page]);
+        to[i] = queries_.scores + row * stride_ + begin + page * page_positions;
+        // After the last keys come the first values.
+        later[i] = step + 1 < steps ? keys_of<Element>(cache_, pages[smaller(page + 1, count - 1)])
+                                    : values_of<Element>(cache_, pages[smaller(i, count - 1)]);
+      }
+      Tile<Rows, panels> tile;
+      tile.each([](Vec& sum, int /*row*/, int /*panel*/) { sum = zero(); });
+      accumulate(tile, cache_.head_size, queries_.from + (first_row_ + row) * queries_.from_stride,
+                 queries_.from_stride, [&](int panel, int i) {
+                   if (asks_ahead(Rows)) prefetch(later[panel] + i * lanes);
+                   return load(keys[panel] + i * lanes);
+                 });
+      tile.each([&](Vec& sum, int below, int panel) { store(to[panel] + below * stride_, sum); });
+    }
+  }
+
+  /// The outputs from `first` on, for `Vectors` vectors.
+  template <int Vectors>
+  void mix(int first) const {
+    Vec sums[float_tile_rows][Vectors];
+    for (auto& row : sums) {
+      for (Vec& sum : row) sum = zero();
+    }
+    each_part([&]<int Rows>(int row, int begin, int end) {
+      constexpr int panels = smaller(Vectors, tile_panels(Rows));
+      for (int at = 0; at < Vectors; at += panels) {
+        Tile<Rows, panels> tile;
+        tile.each([&](Vec& sum, int below, int panel) { sum = sums[row + below][at + panel]; });
+        add_values(tile, row, begin, end, first + at * lanes);
+        tile.each([&](Vec& sum, int below, int panel) { sums[row + below][at + panel] = sum; });
+      }
     });
+
     // The next head's outputs start right after ours, and another thread may be writing them.
-    const int count = Panels > 1 ? Panels * lanes : smaller(lanes, cache_.head_size - first);
-    for (int row = 0; row < Rows; ++row) {
-      std::memcpy(queries_.to + (row_ + row) * queries_.to_stride + first, mixed[row],
+    const int count = Vectors > 1 ? Vectors * lanes : smaller(lanes, cache_.head_size - first);
+    for (int row = 0; row < rows_; ++row) {
+      float mixed[Vectors * lanes];
+      for (int i = 0; i < Vectors; ++i)
+        store(mixed + i * lanes, sums[row][i] / splat(totals_[row]));
+      std::memcpy(queries_.to + (first_row_ + row) * queries_.to_stride + first, mixed,
                   count * sizeof(float));
+    }
+  }
+
+  template <int Rows, int Panels>
+  GPT2_ALWAYS_INLINE void add_values(Tile<Rows, Panels>& tile, int row, int begin, int end,
+                                     int first) const {
+    const std::int32_t* pages = contexts_[row].pages;
+    for (int start = begin; start < end; start += page_positions) {
+      const int page = start / page_positions;
+      const Element* later =
+          values_of<Element>(cache_, pages[smaller(page + 3, pages_for(end) - 1)]) + first;
+      const Element* values = values_of<Element>(cache_, pages[page]) + first;
+      accumulate(tile, smaller(page_positions, end - start),
+                 queries_.scores + row * stride_ + start, stride_, [&](int panel, int i) {
+                   const bool starts_line = panel * sizeof(Element) % sizeof(float) == 0;
+                   if (asks_ahead(Rows) && starts_line)
+                     prefetch(later + i * value_stride_ + panel * lanes);
+                   return load(values + i * value_stride_ + panel * lanes);
+                 });
     }
   }
 
   const HeadCache& cache_;
   const Queries& queries_;
-  int row_;
-  int positions_;  ///< What the tile's last row sees.
-  int pages_;
-  int stride_;
-  float totals_[Rows] = {};
+  const Context* contexts_;
+  int first_row_;
+  int rows_;
+  int value_stride_;
+  int shared_;
+  int stride_ = 0;  ///< Of the rows of scores.
+  float totals_[float_tile_rows] = {};
 };
 
 inline void attend(const HeadCache& cache, const Queries& queries) {
   static_assert(float_tile_rows <= score_rows);
-  each_tile<float_tile_rows>(queries.rows, [&]<int Rows>(int row, int /*index*/, int /*tiles*/) {
-    if (cache.half) return Attention<Rows, Half>(cache, queries, row).run();
-    Attention<Rows, float>(cache, queries, row).run();
-  });
+  for (int row = 0; row < queries.rows; row += float_tile_rows) {
+    const int rows = smaller(float_tile_rows, queries.rows - row);
+    if (cache.half) {
+      Attention<Half>(cache, queries, row, rows).run();
+    } else {
+      Attention<float>(cache, queries, row, rows).run();
+    }
+  }
 }
 
 }  // namespace gpt2::kernels::GPT2_ISA

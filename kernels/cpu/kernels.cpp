@@ -2,6 +2,7 @@
 #include "kernels/cpu/kernels.hpp"
 
 #include "kernels/cpu/attention.hpp"
+#include "kernels/cpu/bound.hpp"
 #include "kernels/cpu/logits.hpp"
 #include "kernels/cpu/multiply.hpp"
 #include "kernels/cpu/pack.hpp"
@@ -14,13 +15,17 @@ constinit const Kernels table = {
     .int8_rate = int8_rate,
     .float_rate = float_rate,
     .pack = pack,
+    .split = split,
     .unpack = unpack,
     .prepare = prepare,
     .multiply = multiply,
+    .bound = bound,
+    .multiply_quarters = multiply_quarters,
     .store_kv = store_kv,
     .attend = attend,
     .largest_magnitude = largest_magnitude,
     .find_above = find_above,
+    .reaching = reaching,
     .weigh = weigh,
     .tally = tally,
     .score = score,

@@ -25,6 +25,10 @@ constexpr int page_positions = lanes;
 
 /// Most rows in one call of `multiply`.
 constexpr int max_multiply_rows = 96;
+/// The most groups of a split matrix.
+constexpr int max_split_groups = 16;
+/// Outputs of a split matrix whose low bits lie together.
+constexpr int quarter_lanes = lanes / 4;
 /// Rows of scratch that `attend` needs.
 constexpr int score_rows = 6;
 
@@ -33,7 +37,13 @@ enum class Format { int8, f16, f32 };
 /// Packed weights. Stream s has panel s of each block, end to end. A panel holds, in order:
 ///   int8 with exact columns only: f16 [exact_inputs][lanes]
 ///   int8 only: f16 scales [groups][lanes], padded to a cache line
+///   split only: float [lanes], the largest norm of a group's low bits; see bound.hpp
 ///   for each group: u8 [group_inputs / 4][lanes][4], or float [group_inputs][lanes]
+///
+/// A split matrix is at int8, and has only the high four bits of its weights in the panels. A byte
+/// holds those of input i and, below them, those of input i + 64. The low four bits follow a
+/// stream's last panel: u8 [blocks][groups][lanes / 4][16][4][4], with those of input i + 64 above
+/// those of input i.
 struct Matrix {
   Format format;
   int groups;
@@ -43,12 +53,15 @@ struct Matrix {
   std::size_t panel_bytes;
   std::size_t scales_offset;
   std::size_t groups_offset;
+  bool split;
+  std::size_t low_offset;  ///< From `panels` to the low bits.
 };
 
 struct QuantizedGroup {
   std::int8_t values[group_inputs];
   float scale;
   std::int32_t offset;  ///< Cancels the 128 that makes the weights unsigned.
+  float norm;           ///< Of the values. Only for a split matrix.
 };
 
 /// Rows made ready for `multiply`. Only the pointers for the matrix's format are used.
@@ -89,15 +102,21 @@ struct HeadCache {
   std::byte* values;  ///< [pages][page_positions][head_size padded to lanes]
 };
 
-/// Queries at consecutive positions of one text.
+/// A row's place in its text, and the pages that hold the text's keys and values.
+struct Context {
+  int position;
+  const std::int32_t* pages;
+};
+
+/// Rows that attend together, so that the pages which they share are read once. Those of one text
+/// have the same `pages`, and consecutive positions.
 struct Queries {
   const float* from;
   std::size_t from_stride;
   int rows;
-  int first_position;
-  const std::int32_t* pages;
+  const Context* contexts;
   float scale;
-  float* scores;  ///< Scratch: [score_rows][positions padded to block_outputs].
+  float* scores;  ///< Scratch: [score_rows][positions padded to whole pages].
   float* to;
   std::size_t to_stride;
 };
@@ -122,20 +141,32 @@ struct Kernels {
 
   /// Packs one group of one panel from [group_inputs][stride] floats.
   void (*pack)(const Matrix& matrix, int panel, int group, const float* from, std::size_t stride);
+  /// Makes one block of a split matrix from the first block of a plain one.
+  void (*split)(const Matrix& from, const Matrix& to, int block);
   /// Writes the weights of one output, padded to whole groups.
   void (*unpack)(const Matrix& matrix, int output, float* to);
   void (*prepare)(const Matrix& matrix, const Norm& norm, const float* from, int width,
                   const Inputs& to, int row);
   void (*multiply)(const Matrix& matrix, const Inputs& inputs, const Product& product);
+  /// For a split matrix, from its high bits alone: no output of `multiply` is above what this
+  /// writes.
+  void (*bound)(const Matrix& matrix, const Inputs& inputs, const Product& product);
+  /// `multiply` for a split matrix, on the `quarter_lanes` outputs from each of `firsts` in place
+  /// of the product's blocks. It only stores, and adds no bias.
+  void (*multiply_quarters)(const Matrix& matrix, const Inputs& inputs, const Product& product,
+                            const int* firsts, int count);
 
-  void (*store_kv)(const HeadCache& cache, int page, int slot, const float* key,
-                   const float* value);
+  /// Stores rows that lie `stride` apart in one page, from `slot` on.
+  void (*store_kv)(const HeadCache& cache, int page, int slot, int rows, const float* keys,
+                   const float* values, std::size_t stride);
   void (*attend)(const HeadCache& cache, const Queries& queries);
 
   /// NaN if any value is not finite.
   float (*largest_magnitude)(const float* values, int count);
   /// The first index from `from` whose logit is above `floor`, or `count`.
   int (*find_above)(const float* logits, int from, int count, float floor);
+  /// A bit for each of 32 logits, set unless it is below `floor`.
+  std::uint32_t (*reaching)(const float* logits, float floor);
   /// Writes exp((logit - highest logit) * sharpness).
   void (*weigh)(const float* logits, int count, float sharpness, float* weights);
   /// Counts the logits that reach `floor`, and sums their weights.

@@ -23,6 +23,15 @@ inline int find_above(const float* logits, int from, int count, float floor) {
   return i;
 }
 
+inline std::uint32_t reaching(const float* logits, float floor) {
+  static constexpr float bits[lanes] = {1,   2,   4,    8,    16,   32,   64,    128,
+                                        256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+  const auto half = [floor](const float* from) {
+    return std::uint32_t(sum_of(select(load(from) < splat(floor), zero(), load(bits))));
+  };
+  return half(logits) | half(logits + lanes) << unsigned{lanes};
+}
+
 inline void weigh(const float* logits, int count, float sharpness, float* weights) {
   const Vec highest = splat(max_of(logits, count));
   for (int i = 0; i < count; i += lanes) {

@@ -1,27 +1,10 @@
 // Weights into the layout that `Matrix` describes, and back.
 #pragma once
 
+#include "kernels/cpu/planes.hpp"
 #include "kernels/cpu/rotate.hpp"
 
 namespace gpt2::kernels::GPT2_ISA {
-
-constexpr std::size_t group_weights = std::size_t{group_inputs} * lanes;
-
-inline std::byte* panel_of(const Matrix& matrix, int panel) {
-  return matrix.panels + panel % block_panels * matrix.stream_bytes +
-         panel / block_panels * matrix.panel_bytes;
-}
-inline Half* exact_of(const Matrix& matrix, int panel) {
-  return reinterpret_cast<Half*>(panel_of(matrix, panel));
-}
-inline Half* scales_of(const Matrix& matrix, int panel, int group) {
-  return reinterpret_cast<Half*>(panel_of(matrix, panel) + matrix.scales_offset) + group * lanes;
-}
-template <class Weight>
-Weight* group_of(const Matrix& matrix, int panel, int group) {
-  return reinterpret_cast<Weight*>(panel_of(matrix, panel) + matrix.groups_offset) +
-         group * group_weights;
-}
 
 inline void pack_int8(const Matrix& matrix, int panel, int group, Vec (&weights)[group_inputs]) {
   for (int i = 0; matrix.exact_columns != nullptr && i < exact_inputs; ++i) {
@@ -77,7 +60,10 @@ void copy_lane(const Weight* from, int lane, int count, float* to) {
 
 inline void unpack_int8(const Matrix& matrix, int panel, int lane, float* to) {
   for (int group = 0; group < matrix.groups; ++group) {
-    const auto* from = group_of<std::uint8_t>(matrix, panel, group) + 4 * lane;
+    std::uint8_t joined[group_weights];
+    if (matrix.split) join(matrix, panel, group, joined);
+    const auto* from =
+        (matrix.split ? joined : group_of<std::uint8_t>(matrix, panel, group)) + 4 * lane;
     float values[group_inputs];
     for (int i = 0; i < group_inputs; i += 4) {
       for (int k = 0; k < 4; ++k) values[i + k] = float(from[i * lanes + k] - 128);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/rotate.hpp"
+#include "kernels/cpu/tile.hpp"
 
 namespace gpt2::kernels::GPT2_ISA {
 
@@ -23,13 +24,18 @@ inline Moments moments_of(const float* row, int width, float epsilon) {
   return {mean, 1 / square_root(sum_of(squares) / float(width) + epsilon)};
 }
 
-inline void quantize(const float* from, QuantizedGroup& to) {
-  Vec values[group_vectors];
-  for (int i = 0; i < group_vectors; ++i) values[i] = load(from + i * lanes);
+inline float norm_of(const QuantizedGroup& group) {
+  int squares = 0;
+  for (const std::int8_t value : group.values) squares += value * value;
+  return square_root(float(squares));
+}
+
+GPT2_ALWAYS_INLINE void quantize(Vec (&values)[group_vectors], QuantizedGroup& to) {
   rotate_along(values);
 
   // Each value and each pair's sum must fit, as `dot4` asks.
   Vec largest = zero();
+#pragma GCC unroll 8
   for (const Vec& value : values) {
     largest = max(largest, max(abs(value), abs(value + exchange<1>(value))));
   }
@@ -37,6 +43,7 @@ inline void quantize(const float* from, QuantizedGroup& to) {
   const Vec inverse = splat(range > 1e-30F ? 127 / range : 0);
 
   Vec sum = zero();
+#pragma GCC unroll 8
   for (int i = 0; i < group_vectors; ++i) {
     const Vec rounded = round(values[i] * inverse);
     store(to.values + i * lanes, rounded);
@@ -48,33 +55,56 @@ inline void quantize(const float* from, QuantizedGroup& to) {
   to.offset = total > -infinity ? -128 * std::int32_t(total) : 0;
 }
 
+/// Moves those inputs of a group that stay in float to `exact`.
+inline void take_exact_inputs(const int* columns, int first, float* values, float* exact) {
+  for (int i = 0; i < exact_inputs; ++i) {
+    const int input = columns[i] - first;
+    if (input < 0 || input >= group_inputs) continue;
+    exact[i] = values[input];
+    values[input] = 0;
+  }
+}
+
 inline void prepare(const Matrix& matrix, const Norm& norm, const float* from, int width,
                     const Inputs& to, int row) {
   const Moments moments = norm.gain != nullptr ? moments_of(from, width, norm.epsilon) : Moments{};
-  const bool rounds = matrix.format == Format::int8;
   if (matrix.exact_columns != nullptr) store(to.exact + row * exact_inputs, zero());
 
   for (int group = 0; group < matrix.groups; ++group) {
     const std::size_t place = std::size_t(group) * to.rows + row;
     const int first = group * group_inputs;
-    float staged[group_inputs];
-    float* values = rounds ? staged : to.floats + place * group_inputs;
+    Vec values[group_vectors];
+    const auto each = [&](auto function) {
+#pragma GCC unroll 8
+      for (int i = 0; i < group_vectors; ++i) function(values[i], i * lanes);
+    };
 
-    for (int i = first; i < first + group_inputs; i += lanes) {
-      Vec value = load(from + i);
-      if (norm.gain != nullptr) {
+    each([&](Vec& value, int i) {
+      // That is mostly in the next row, which another core may have written.
+      prefetch(from + first + i, 4096);
+      value = load(from + first + i);
+    });
+    if (norm.gain != nullptr) {
+      each([&](Vec& value, int i) {
         value = (value - splat(moments.mean)) * splat(moments.inverse_deviation);
-        value = fma(value, load(norm.gain + i), load(norm.bias + i));
-      }
-      store(values + (i - first), keep_first(width - i, value, zero()));
+        value = fma(value, load(norm.gain + first + i), load(norm.bias + first + i));
+      });
     }
-    for (int i = 0; matrix.exact_columns != nullptr && i < exact_inputs; ++i) {
-      const int input = matrix.exact_columns[i] - first;
-      if (input < 0 || input >= group_inputs) continue;
-      to.exact[row * exact_inputs + i] = values[input];
-      values[input] = 0;
+    if (first + group_inputs > width) {
+      each([&](Vec& value, int i) { value = keep_first(width - first - i, value, zero()); });
     }
-    if (rounds) quantize(values, to.quantized[place]);
+    if (matrix.exact_columns != nullptr) {
+      float staged[group_inputs];
+      each([&](Vec& value, int i) { store(staged + i, value); });
+      take_exact_inputs(matrix.exact_columns, first, staged, to.exact + row * exact_inputs);
+      each([&](Vec& value, int i) { value = load(staged + i); });
+    }
+    if (matrix.format == Format::int8) {
+      quantize(values, to.quantized[place]);
+      if (matrix.split) to.quantized[place].norm = norm_of(to.quantized[place]);
+    } else {
+      each([&](Vec& value, int i) { store(to.floats + place * group_inputs + i, value); });
+    }
   }
 }
 

@@ -11,29 +11,27 @@ namespace gpt2::kernels::GPT2_ISA {
 constexpr int group_vectors = group_inputs / lanes;
 
 /// Rotates each lane on its own, across `Count` vectors.
-template <int Count>
-void rotate_across(Vec (&vectors)[Count]) {
-  for (int distance = 1; distance < Count; distance *= 2) {
-    for (int start = 0; start < Count; start += 2 * distance) {
-      for (int i = start; i < start + distance; ++i) {
-        const Vec a = vectors[i];
-        const Vec b = vectors[i + distance];
-        vectors[i] = a + b;
-        vectors[i + distance] = a - b;
-      }
-    }
+template <int Distance = 1, int Count>
+GPT2_ALWAYS_INLINE void rotate_across(Vec (&vectors)[Count]) {
+#pragma GCC unroll 4
+  for (int pair = 0; pair < Count / 2; ++pair) {
+    const int i = pair + pair / Distance * Distance;
+    const Vec a = vectors[i];
+    const Vec b = vectors[i + Distance];
+    vectors[i] = a + b;
+    vectors[i + Distance] = a - b;
   }
+  if constexpr (2 * Distance < Count) rotate_across<2 * Distance>(vectors);
 }
 
 template <int Distance>
-Vec butterfly(Vec a) {
-  const Vec numbers = lane_numbers();
-  const Vec signs = select(numbers < exchange<Distance>(numbers), splat(1), splat(-1));
-  return a * signs + exchange<Distance>(a);
+GPT2_ALWAYS_INLINE Vec butterfly(Vec a) {
+  return fma(a, select(first_of_pairs<Distance>(), splat(1), splat(-1)), exchange<Distance>(a));
 }
 
 /// Rotates a group that lies along the lanes.
-inline void rotate_along(Vec (&group)[group_vectors]) {
+GPT2_ALWAYS_INLINE void rotate_along(Vec (&group)[group_vectors]) {
+#pragma GCC unroll 8
   for (Vec& a : group) a = butterfly<8>(butterfly<4>(butterfly<2>(butterfly<1>(a))));
   rotate_across(group);
 }

@@ -1,15 +1,7 @@
-// The float register tile, which linear layers and attention share.
+// The register tiles, which linear layers and attention share.
 #pragma once
 
 #include "kernels/cpu/vector.hpp"
-
-#ifdef _MSC_VER
-#define GPT2_ALWAYS_INLINE __forceinline
-#define GPT2_NEVER_INLINE __declspec(noinline) inline
-#else
-#define GPT2_ALWAYS_INLINE [[gnu::always_inline]] inline
-#define GPT2_NEVER_INLINE [[gnu::noinline]] inline
-#endif
 
 namespace gpt2::kernels::GPT2_ISA {
 
@@ -43,43 +35,52 @@ void with_constant(int count, Function function) {
   function.template operator()<Most>();
 }
 
-/// Covers `rows` with tiles, calling `function<height>(first row, index, count of tiles)`.
+/// Covers `rows` with tiles, calling `function<height>(first row, index)`.
 template <int TileRows, class Function>
 void each_tile(int rows, Function function) {
-  const int tiles = (rows + TileRows - 1) / TileRows;
-  for (int index = 0; index < tiles; ++index) {
-    const int row = index * TileRows;
-    with_constant<TileRows>(
-        rows - row, [&]<int Rows>() { function.template operator()<Rows>(row, index, tiles); });
+  for (int row = 0, index = 0; row < rows; row += TileRows, ++index) {
+    with_constant<TileRows>(rows - row,
+                            [&]<int Rows>() { function.template operator()<Rows>(row, index); });
   }
 }
-
-/// Memory to ask for while a tile works: `step` bytes further for each input, on each panel.
-struct Lookahead {
-  std::ptrdiff_t start;
-  std::ptrdiff_t step;
-};
 
 inline void prefetch(const void* from, std::ptrdiff_t bytes) {
   // The address may lie past the array, where pointer arithmetic is undefined.
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(from) + bytes));
+#ifdef __GNUC__
+  asm volatile("");  // g++ deletes a loop or a function that does nothing but prefetch.
+#endif
 }
 
-/// sums[row][panel] += inputs[row][i] * weights[panel][i], for each i in order.
-template <int Rows, int Panels, class Weight>
+/// sums[row][panel] += inputs[row][i] * weights(panel, i), for each i in order.
+template <int Rows, int Panels, class Weights>
 GPT2_ALWAYS_INLINE void accumulate(Tile<Rows, Panels>& tile, int depth, const float* inputs,
-                                   std::size_t input_stride, const Weight* const (&weights)[Panels],
-                                   std::size_t weight_stride, Lookahead ahead) {
-  for (int i = 0; i < depth; ++i, ahead.start += ahead.step) {
+                                   std::size_t input_stride, Weights weights) {
+  for (int i = 0; i < depth; ++i) {
     Vec loaded[Panels];
 #pragma GCC unroll 8
-    for (int panel = 0; panel < Panels; ++panel) {
-      loaded[panel] = load(weights[panel] + i * weight_stride);
-      prefetch(weights[panel], ahead.start);
-    }
+    for (int panel = 0; panel < Panels; ++panel) loaded[panel] = weights(panel, i);
     tile.each([&](Vec& sum, int row, int panel) {
       sum = fma(splat(inputs[row * input_stride + i]), loaded[panel], sum);
+    });
+  }
+}
+
+/// The same at int8, for `count` inputs from `first` of each row's group. A step takes four
+/// inputs, and `weights(panel, step)` gives their weights.
+template <int Rows, int Panels, class Weights>
+GPT2_ALWAYS_INLINE void accumulate(Tile<Rows, Panels, Ints>& tile, const QuantizedGroup* groups,
+                                   int first, int count, Weights weights) {
+#pragma GCC unroll 1
+  for (int step = 0; step < count / 4; ++step) {
+    Bytes loaded[Panels];
+#pragma GCC unroll 8
+    for (int panel = 0; panel < Panels; ++panel) loaded[panel] = weights(panel, step);
+    tile.each([&](Ints& sum, int row, int panel) {
+      std::int32_t four = 0;
+      std::memcpy(&four, groups[row].values + first + 4 * step, sizeof four);
+      sum = dot4(sum, loaded[panel], four);
     });
   }
 }

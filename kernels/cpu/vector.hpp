@@ -9,6 +9,14 @@
 #include "kernels/cpu/kernels.hpp"
 #include GPT2_ISA_HEADER
 
+#ifdef _MSC_VER
+#define GPT2_ALWAYS_INLINE __forceinline
+#define GPT2_NEVER_INLINE __declspec(noinline) inline
+#else
+#define GPT2_ALWAYS_INLINE [[gnu::always_inline]] inline
+#define GPT2_NEVER_INLINE [[gnu::noinline]] inline
+#endif
+
 namespace gpt2::kernels::GPT2_ISA {
 
 using Half = std::uint16_t;
@@ -50,6 +58,27 @@ inline float max_of(const float* values, int count) {
     highest = max(highest, keep_first(count - i, load(values + i), highest));
   }
   return max_of(highest);
+}
+
+/// The lanes whose index lacks the bit `Distance`.
+template <int Distance>
+Mask first_of_pairs() {
+  return lane_numbers() < exchange<Distance>(lane_numbers());
+}
+
+/// Swaps lanes with vectors. It only moves bits, so the lanes may hold anything.
+template <int Distance = lanes / 2>
+GPT2_ALWAYS_INLINE void transpose(Vec (&square)[lanes]) {
+  const Mask first = first_of_pairs<Distance>();
+#pragma GCC unroll 16
+  for (int i = 0; i < lanes; ++i) {
+    if ((i & Distance) != 0) continue;
+    const Vec a = square[i];
+    const Vec b = square[i + Distance];
+    square[i] = select(first, a, exchange<Distance>(b));
+    square[i + Distance] = select(first, exchange<Distance>(a), b);
+  }
+  if constexpr (Distance > 1) transpose<Distance / 2>(square);
 }
 
 /// Keeps NaN.

@@ -9,6 +9,9 @@
 
 namespace gpt2::cpu {
 
+/// What one core reads from memory in a microsecond, roughly.
+inline constexpr std::int64_t bytes_per_microsecond = 8'000;
+
 /// The kernels that this processor can run, fastest first.
 std::vector<const kernels::Kernels*> usable_kernels();
 /// The fastest, or those that GPT2_ISA names. Fails if they cannot run here.

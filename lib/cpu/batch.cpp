@@ -1,7 +1,9 @@
 #include "cpu/batch.hpp"
 
 #include <algorithm>
+#include <array>
 
+#include "cpu/backend.hpp"
 #include "cpu/packer.hpp"
 
 namespace gpt2::cpu {
@@ -14,6 +16,9 @@ constexpr std::int64_t tile_microseconds = 100;
 constexpr std::size_t max_upcoming_bytes = 256 << 10;
 /// A multiple of the height of every instruction set's register tiles.
 constexpr int even_rows = 12;
+/// Reading the cache of a run takes about as long as attending for so many of its rows.
+constexpr int reading_rows = 4;
+constexpr int max_run_rows = 2 * even_rows;
 
 const Linear& linear_of(const Stage& stage) {
   const auto* head = std::get_if<Head>(&stage);
@@ -28,6 +33,15 @@ int fitting(std::int64_t budget, std::int64_t cost, int most) {
 
 int whole_register_tiles(int rows) {
   return rows > even_rows ? rows / even_rows * even_rows : rows;
+}
+
+/// Whether a row reads mostly the same pages as the one before: as the next token of the same text,
+/// or as another sample of the same prompt.
+bool attends_with(const model::Row& before, const model::Row& row) {
+  if (row.pages == before.pages) return row.position == before.position + 1;
+  const auto [shorter, longer] = std::minmax(before.position, row.position);
+  const int middle = longer / 2 / model::page_positions;
+  return middle < shorter / model::page_positions && row.pages[middle] == before.pages[middle];
 }
 
 }  // namespace
@@ -48,7 +62,8 @@ Batch::Batch(const kernels::Kernels& kernels, int threads, Layout layout,
       candidates_(arena.make<model::Candidates>(capacity.logit_rows, Use::scratch)),
       candidate_lists_(
           arena.make<model::Candidate>(capacity.logit_rows * model::max_top, Use::scratch)),
-      runs_(arena.make<Range>(capacity.rows, Use::scratch)) {
+      runs_(arena.make<Range>(capacity.rows, Use::scratch)),
+      sifter_(kernels, layout_.logits.width, capacity.logit_rows, arena) {
   // At most three phases for each stage, and for each round of the head.
   const std::size_t phases = 3 * layout_.stages.size() + std::size_t{3} * capacity.rows;
   phases_ = arena.make<Phase>(phases, Use::scratch);
@@ -100,16 +115,19 @@ void Batch::find_runs() {
   const std::int64_t budget = tile_microseconds * kernels_.float_rate;
   run_count_ = 0;
   first_wanted_run_ = 0;
+  runs_per_tile_ = row_count_;
   for (int row = 0; row < row_count_;) {
     const model::Row& first = rows_[row];
     const int end = row < first_wanted_ ? first_wanted_ : row_count_;
-    const int most = whole_register_tiles(fitting(budget, attention_cost(first), 2 * even_rows));
+    const int most = whole_register_tiles(fitting(budget, attention_cost(first), max_run_rows));
     int count = 1;
-    while (count < most && row + count < end && rows_[row + count].pages == first.pages &&
-           rows_[row + count].position == first.position + count) {
+    while (count < most && row + count < end &&
+           attends_with(rows_[row + count - 1], rows_[row + count])) {
       ++count;
     }
     runs_[run_count_++] = {row, count};
+    runs_per_tile_ =
+        fitting(budget, attention_cost(first) * (count + reading_rows), runs_per_tile_);
     if (row < first_wanted_) first_wanted_run_ = run_count_;
     row += count;
   }
@@ -135,7 +153,7 @@ void Batch::add_rows(Task task, const Stage& stage, Range rows, int tile_rows) {
   add({task, &stage, rows, tile_rows, 1}, divide_up(rows.count, tile_rows));
 }
 
-void Batch::plan_linear(const Stage& stage, Range rows) {
+void Batch::plan_linear(const Stage& stage, Range rows, Task task) {
   if (rows.count == 0) return;
   add_rows(&Batch::prepare, stage, rows, 4);
 
@@ -145,27 +163,37 @@ void Batch::plan_linear(const Stage& stage, Range rows) {
   const std::int64_t budget = tile_microseconds * (int8 ? kernels_.int8_rate : kernels_.float_rate);
   const auto row_cost =
       std::int64_t{matrix.groups} * kernels::group_inputs * kernels::block_outputs;
-  const int tile_rows = std::min(
-      rows.count, whole_register_tiles(fitting(budget, row_cost, kernels::max_multiply_rows)));
+  const int most_rows = whole_register_tiles(fitting(budget, row_cost, kernels::max_multiply_rows));
+  // With equal tiles, a thread tends to keep its rows from stage to stage, and so in its own cache.
+  const int equal_rows = divide_up(rows.count, divide_up(rows.count, most_rows));
+  const int tile_rows =
+      task == &Batch::sift ? rows.count
+                           : std::min({rows.count, most_rows, round_up(equal_rows, even_rows / 2)});
 
   // As many blocks as time allows, since a tile's first one starts with nothing fetched ahead.
   // But each thread gets an equal number of tiles.
   const int blocks = blocks_of(linear);
-  const auto block_bytes = std::int64_t(matrix.panel_bytes) * kernels::block_panels;
+  const auto block_bytes = std::int64_t(bytes_of(matrix)) / blocks;
   const int most =
       std::min(fitting(budget, row_cost * tile_rows, blocks),
                fitting(tile_microseconds * bytes_per_microsecond, block_bytes, blocks));
   const int tile_blocks = divide_up(blocks, round_up(divide_up(blocks, most), threads_));
-  add({&Batch::multiply, &stage, rows, tile_rows, tile_blocks},
+  add({task, &stage, rows, tile_rows, tile_blocks},
       divide_up(rows.count, tile_rows) * divide_up(blocks, tile_blocks));
 }
 
 void Batch::plan_attention(const Stage& stage) {
   const Attention& attention = *std::get_if<Attention>(&stage);
-  add_rows(&Batch::store_kv, stage, rows_for(model::Rows::all), 4);
   const int first = attention.rows == model::Rows::all ? 0 : first_wanted_run_;
   const Range runs{first, run_count_ - first};
-  add({&Batch::attend, &stage, runs, 1, 1}, runs.count * attention.heads);
+  // A tile has some runs of one head. Each thread should get a few, so that they end together.
+  const int pieces = divide_up(3 * threads_, attention.heads);
+  const int most = std::clamp(divide_up(runs.count, pieces), 1, runs_per_tile_);
+  if (most == runs.count) {
+    return add({&Batch::store_and_attend, &stage, runs, runs.count, 1}, attention.heads);
+  }
+  add({&Batch::store_kv, &stage, runs, 1, 1}, attention.heads);
+  add({&Batch::attend, &stage, runs, most, 1}, divide_up(runs.count, most) * attention.heads);
 }
 
 /// Rows take turns in the logits buffer. The last round is a full one, so it holds all the rows
@@ -173,7 +201,10 @@ void Batch::plan_attention(const Stage& stage) {
 void Batch::plan_head(const Stage& stage) {
   for (Range left{first_for_head_, row_count_ - first_for_head_}; left.count > 0;) {
     const Range round{left.first, (left.count - 1) % logit_rows_ + 1};
-    plan_linear(stage, round);
+    const auto rows = rows_.subspan(round.first, round.count);
+    const bool sifts = linear_of(stage).matrix.split && Sifter::serves(rows);
+    if (sifts) sifter_.begin(rows);
+    plan_linear(stage, round, sifts ? &Batch::sift : &Batch::multiply);
     if (rows_[round.first].want != Want::logits) add_rows(&Batch::summarise, stage, round, 1);
     first_with_logits_ = round.first;
     left = {round.end(), left.count - round.count};
@@ -250,51 +281,74 @@ void Batch::prepare(const Phase& phase, int tile, int /*thread*/) {
   }
 }
 
-void Batch::multiply(const Phase& phase, int tile, int /*thread*/) {
+kernels::Product Batch::product_of(const Phase& phase, int tile) const {
   const Linear& linear = linear_of(*phase.stage);
   const int columns = divide_up(blocks_of(linear), phase.tile_blocks);
   const Range rows = Range{0, phase.rows.count}.piece(tile / columns, phase.tile_rows);
   const Range blocks = Range{0, blocks_of(linear)}.piece(tile % columns, phase.tile_blocks);
   const int to_row = std::holds_alternative<Head>(*phase.stage) ? 0 : phase.rows.first;
-  kernels_.multiply(linear.matrix, inputs_for(phase),
-                    {.first_row = rows.first,
-                     .rows = rows.count,
-                     .first_block = blocks.first,
-                     .blocks = blocks.count,
-                     .bias = linear.bias,
-                     .then = linear.then,
-                     .to = linear.to.row(to_row),
-                     .to_stride = linear.to.stride});
+  return {.first_row = rows.first,
+          .rows = rows.count,
+          .first_block = blocks.first,
+          .blocks = blocks.count,
+          .bias = linear.bias,
+          .then = linear.then,
+          .to = linear.to.row(to_row),
+          .to_stride = linear.to.stride};
 }
 
-void Batch::store_kv(const Phase& phase, int tile, int /*thread*/) {
+void Batch::multiply(const Phase& phase, int tile, int /*thread*/) {
+  kernels_.multiply(linear_of(*phase.stage).matrix, inputs_for(phase), product_of(phase, tile));
+}
+
+void Batch::sift(const Phase& phase, int /*tile*/, int /*thread*/) {
+  sifter_.run(linear_of(*phase.stage).matrix, inputs_for(phase),
+              product_of(phase, sifter_.next_column()));
+}
+
+/// A tile is a head, so the thread that stores its keys and values is likely the one to read them.
+void Batch::store_kv(const Phase& phase, int head, int /*thread*/) {
   const Attention& attention = *std::get_if<Attention>(phase.stage);
   const int width = attention.to.width;
-  const Range rows = phase.rows.piece(tile, phase.tile_rows);
-  for (int head = 0; head < attention.heads; ++head) {
-    for (int row = rows.first; row < rows.end(); ++row) {
-      const int position = rows_[row].position;
-      const float* key = attention.from.row(row) + width + head * layout_.head_size;
-      kernels_.store_kv(attention.cache(head), rows_[row].pages[position / model::page_positions],
-                        position % model::page_positions, key, key + width);
+  for (int row = 0, count = 0; row < row_count_; row += count) {
+    const model::Row& first = rows_[row];
+    const int slot = first.position % model::page_positions;
+    const int most = std::min(model::page_positions - slot, row_count_ - row);
+    for (count = 1; count < most && rows_[row + count].pages == first.pages &&
+                    rows_[row + count].position == first.position + count;) {
+      ++count;
     }
+    const float* keys = attention.from.row(row) + width + head * layout_.head_size;
+    kernels_.store_kv(attention.cache(head), first.pages[first.position / model::page_positions],
+                      slot, count, keys, keys + width, attention.from.stride);
   }
 }
 
 void Batch::attend(const Phase& phase, int tile, int thread) {
   const Attention& attention = *std::get_if<Attention>(phase.stage);
-  const int head = tile / phase.rows.count;
-  const Range run = runs_[phase.rows.first + tile % phase.rows.count];
+  const int pieces = divide_up(phase.rows.count, phase.tile_rows);
+  const int head = tile / pieces;
   const int column = head * layout_.head_size;
-  kernels_.attend(attention.cache(head), {.from = attention.from.row(run.first) + column,
-                                          .from_stride = attention.from.stride,
-                                          .rows = run.count,
-                                          .first_position = rows_[run.first].position,
-                                          .pages = rows_[run.first].pages,
-                                          .scale = attention.scale,
-                                          .scores = layout_.scores.row(thread),
-                                          .to = attention.to.row(run.first) + column,
-                                          .to_stride = attention.to.stride});
+  const Range runs = phase.rows.piece(tile % pieces, phase.tile_rows);
+  for (const Range run : runs_.subspan(runs.first, runs.count)) {
+    std::array<kernels::Context, max_run_rows> contexts{};
+    for (int i = 0; i < run.count; ++i) {
+      contexts[i] = {rows_[run.first + i].position, rows_[run.first + i].pages};
+    }
+    kernels_.attend(attention.cache(head), {.from = attention.from.row(run.first) + column,
+                                            .from_stride = attention.from.stride,
+                                            .rows = run.count,
+                                            .contexts = contexts.data(),
+                                            .scale = attention.scale,
+                                            .scores = layout_.scores.row(thread),
+                                            .to = attention.to.row(run.first) + column,
+                                            .to_stride = attention.to.stride});
+  }
+}
+
+void Batch::store_and_attend(const Phase& phase, int head, int thread) {
+  store_kv(phase, head, thread);
+  attend(phase, head, thread);
 }
 
 void Batch::store_hidden(const Phase& phase, int tile, int /*thread*/) {

@@ -7,12 +7,10 @@
 
 #include "cpu/layout.hpp"
 #include "cpu/profile.hpp"
+#include "cpu/sifter.hpp"
 #include "cpu/workers.hpp"
 
 namespace gpt2::cpu {
-
-/// What one core reads from memory in a microsecond, roughly.
-inline constexpr std::int64_t bytes_per_microsecond = 8'000;
 
 class Batch final : public Work {
  public:
@@ -48,7 +46,7 @@ class Batch final : public Work {
   struct Phase {
     Task task;
     const Stage* stage;
-    Range rows;  ///< For `attend`, runs.
+    Range rows;  ///< For attention, runs.
     int tile_rows;
     int tile_blocks;
   };
@@ -61,17 +59,20 @@ class Batch final : public Work {
   int number_of(const Stage& stage) const { return int(&stage - layout_.stages.data()); }
   void add(const Phase& phase, int tiles);
   void add_rows(Task task, const Stage& stage, Range rows, int tile_rows);
-  void plan_linear(const Stage& stage, Range rows);
+  void plan_linear(const Stage& stage, Range rows, Task task = &Batch::multiply);
   void plan_attention(const Stage& stage);
   void plan_head(const Stage& stage);
 
   Profile::Line line_of(const Phase& phase) const;
   kernels::Inputs inputs_for(const Phase& phase) const;
+  kernels::Product product_of(const Phase& phase, int tile) const;
   void embed(const Phase& phase, int tile, int thread);
   void prepare(const Phase& phase, int tile, int thread);
   void multiply(const Phase& phase, int tile, int thread);
-  void store_kv(const Phase& phase, int tile, int thread);
+  void sift(const Phase& phase, int tile, int thread);
+  void store_kv(const Phase& phase, int head, int thread);
   void attend(const Phase& phase, int tile, int thread);
+  void store_and_attend(const Phase& phase, int head, int thread);
   void store_hidden(const Phase& phase, int tile, int thread);
   void summarise(const Phase& phase, int tile, int thread);
 
@@ -92,9 +93,12 @@ class Batch final : public Work {
   int first_for_head_ = 0;
   int first_with_logits_ = 0;  ///< The row whose logits are first in their buffer at the end.
 
-  std::span<Range> runs_;  ///< Consecutive rows of one sequence, which attend together.
+  std::span<Range> runs_;  ///< Consecutive rows that attend together.
   int run_count_ = 0;
   int first_wanted_run_ = 0;
+  int runs_per_tile_ = 0;  ///< The most that time allows.
+
+  Sifter sifter_;
 
   std::span<Phase> phases_;
   std::span<int> tiles_;

@@ -18,6 +18,11 @@ Precision precision_of(const kernels::Matrix& matrix) {
   return matrix.format == kernels::Format::f16 ? Precision::f16 : Precision::f32;
 }
 
+/// What one panel of a split matrix has in each plane.
+std::size_t plane_bytes(const kernels::Matrix& matrix) {
+  return std::size_t{lanes} * matrix.groups * group_inputs / 2;
+}
+
 struct Chunk {
   const kernels::Kernels& kernels;
   const model::Matrix& source;
@@ -75,6 +80,38 @@ void copy_quantized(const Chunk& chunk) {
   }
 }
 
+void pack_plain(const Chunk& chunk) {
+  const int panels = chunk.outputs / lanes;
+  for (int panel = 0; panel < panels; ++panel) {
+    std::fill_n(panel_of(chunk.to, panel / kernels::block_panels, panel % kernels::block_panels),
+                chunk.to.groups_offset, std::byte{});
+  }
+  if (chunk.source.quantized) {
+    copy_quantized(chunk);
+  } else if (chunk.source.row_per_output) {
+    for (int panel = 0; panel < panels; ++panel) pack_panel(chunk, panel);
+  } else {
+    for (int group = 0; group < chunk.to.groups; ++group) pack_group(chunk, group);
+  }
+}
+
+/// Each block of a split matrix is first packed as a plain one, at the end of the staging memory.
+kernels::Matrix plain_block(const model::Matrix& source) {
+  return matrix_layout(source.inputs(), block_outputs, Precision::int8, true);
+}
+
+void pack_split(const Chunk& chunk) {
+  kernels::Matrix plain = plain_block(chunk.source);
+  const std::span room = chunk.staging.last(bytes_of(plain) / sizeof(float));
+  plain.panels = std::as_writable_bytes(room).data();
+  plain.exact_columns = chunk.to.exact_columns;
+  for (int output = 0; output < chunk.outputs; output += block_outputs) {
+    pack_plain({chunk.kernels, chunk.source, chunk.first + output, block_outputs, plain,
+                chunk.staging.first(chunk.staging.size() - room.size())});
+    chunk.kernels.split(plain, chunk.to, output / block_outputs);
+  }
+}
+
 }  // namespace
 
 kernels::Matrix matrix_layout(int inputs, int outputs, Precision precision,
@@ -96,10 +133,27 @@ kernels::Matrix matrix_layout(int inputs, int outputs, Precision precision,
   return layout;
 }
 
-std::size_t staging_floats(const model::Matrix& source) {
-  if (source.quantized) return int8_rows_floats(divide_up(source.inputs(), group_inputs));
-  if (source.row_per_output) return std::size_t{lanes} * source.inputs();
-  return std::size_t{group_inputs} * std::min(chunk_outputs, padded_outputs(source));
+kernels::Matrix split_layout(kernels::Matrix plain) {
+  const std::size_t blocks = plain.stream_bytes / plain.panel_bytes;
+  plain.split = true;
+  plain.groups_offset += lanes * sizeof(float);
+  plain.panel_bytes = plain.groups_offset + plane_bytes(plain);
+  plain.low_offset = blocks * plain.panel_bytes;
+  plain.stream_bytes = plain.low_offset + blocks * plane_bytes(plain);
+  return plain;
+}
+
+kernels::Matrix from_block(kernels::Matrix matrix, int block) {
+  matrix.panels = panel_of(matrix, block, 0);
+  if (matrix.split) matrix.low_offset -= block * (matrix.panel_bytes - plane_bytes(matrix));
+  return matrix;
+}
+
+std::size_t staging_floats(const model::Matrix& source, const kernels::Matrix& to) {
+  const std::size_t block = to.split ? bytes_of(plain_block(source)) / sizeof(float) : 0;
+  if (source.quantized) return block + int8_rows_floats(to.groups);
+  if (source.row_per_output) return block + std::size_t{lanes} * source.inputs();
+  return block + std::size_t{group_inputs} * std::min(chunk_outputs, padded_outputs(source));
 }
 
 // GPT-2's last layer norm blows a few dimensions up to hundreds of times the others' size, and its
@@ -120,18 +174,7 @@ void choose_exact_columns(const model::Matrix& source, const model::Weight& gain
 void pack_chunk(const kernels::Kernels& kernels, const model::Matrix& source, int first,
                 const kernels::Matrix& to, std::span<float> staging) {
   const int outputs = std::min(chunk_outputs, padded_outputs(source) - first);
-  const Chunk chunk{kernels, source, first, outputs, to, staging};
-  for (int panel = 0; panel < outputs / lanes; ++panel) {
-    std::fill_n(panel_of(to, panel / kernels::block_panels, panel % kernels::block_panels),
-                to.groups_offset, std::byte{});
-  }
-  if (source.quantized) {
-    copy_quantized(chunk);
-  } else if (source.row_per_output) {
-    for (int panel = 0; panel < outputs / lanes; ++panel) pack_panel(chunk, panel);
-  } else {
-    for (int group = 0; group < to.groups; ++group) pack_group(chunk, group);
-  }
+  (to.split ? pack_split : pack_plain)({kernels, source, first, outputs, to, staging});
 }
 
 }  // namespace gpt2::cpu

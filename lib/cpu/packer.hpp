@@ -20,6 +20,9 @@ inline int padded_outputs(const model::Matrix& matrix) {
 /// All of a packed matrix but its pointers.
 kernels::Matrix matrix_layout(int inputs, int outputs, Precision precision, bool has_exact_columns);
 
+/// The same matrix in two planes. It is at int8, and has exact columns.
+kernels::Matrix split_layout(kernels::Matrix plain);
+
 inline std::byte* panel_of(const kernels::Matrix& matrix, int block, int stream) {
   return matrix.panels + stream * matrix.stream_bytes + block * matrix.panel_bytes;
 }
@@ -28,8 +31,11 @@ inline std::size_t bytes_of(const kernels::Matrix& matrix) {
   return kernels::block_panels * matrix.stream_bytes;
 }
 
+/// The part of a matrix from a block on.
+kernels::Matrix from_block(kernels::Matrix matrix, int block);
+
 /// The scratch that the next two need.
-std::size_t staging_floats(const model::Matrix& source);
+std::size_t staging_floats(const model::Matrix& source, const kernels::Matrix& to);
 
 /// The inputs that stay in float at int8. `gains` are those of the norm before the matrix.
 void choose_exact_columns(const model::Matrix& source, const model::Weight& gains,

@@ -14,7 +14,7 @@ using kernels::lanes;
 
 /// Staging serves for packing a chunk, and then for one block of it as rows, which is no larger.
 std::size_t floats_for(const model::Matrix& source, const kernels::Matrix& chunk) {
-  return std::max(staging_floats(source), block_panels * chunk.panel_bytes / sizeof(float));
+  return std::max(staging_floats(source, chunk), block_panels * chunk.panel_bytes / sizeof(float));
 }
 
 /// A panel of floats is [inputs][lanes].

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "cpu/packer.hpp"
+#include "cpu/sifter.hpp"
 #include "cpu/workers.hpp"
 
 namespace gpt2::cpu {
@@ -37,13 +38,15 @@ kernels::Matrix WeightLoader::place(const model::Matrix& matrix, Arena& arena,
     packed.exact_columns = arena.take<int>(kernels::exact_inputs, Use::weights);
     packed.to.exact_columns = packed.exact_columns.data();
   }
+  if (has_exact_columns && Sifter::suits(kernels_, packed.to)) packed.to = split_layout(packed.to);
   packed.to.panels = arena.take<std::byte>(bytes_of(packed.to), Use::weights).data();
   return matrices_.emplace_back(packed).to;
 }
 
 std::uint64_t WeightLoader::staging_bytes() const {
   std::size_t floats = 0;
-  for (const Packed& matrix : matrices_) floats = std::max(floats, staging_floats(matrix.source));
+  for (const Packed& matrix : matrices_)
+    floats = std::max(floats, staging_floats(matrix.source, matrix.to));
   return floats * threads_ * sizeof(float);
 }
 
@@ -126,8 +129,7 @@ class WeightLoader::Run final : Work {
 
   void load(const Packed& matrix, int chunk, int thread) {
     const int first = chunk * chunk_outputs;
-    kernels::Matrix to = matrix.to;
-    to.panels = panel_of(to, first / kernels::block_outputs, 0);
+    const kernels::Matrix to = from_block(matrix.to, first / kernels::block_outputs);
     const std::size_t share = staging_.size() / loader_.threads_;
     pack_chunk(loader_.kernels_, matrix.source, first, to,
                std::span(staging_).subspan(thread * share, share));

@@ -24,8 +24,8 @@ class WeightLoader {
   /// padded to whole groups.
   const float* place(const model::Weight& weight, Arena& arena);
   kernels::Norm place(const model::Norm& norm, Arena& arena);
-  /// A matrix that was placed before is not placed again. At int8, the inputs to which
-  /// `outliers_from` gives the largest gains stay in float.
+  /// A matrix that was placed before is not placed again. `outliers_from` marks the head. At int8,
+  /// the inputs to which it gives the largest gains stay in float, and the matrix may be split.
   kernels::Matrix place(const model::Matrix& matrix, Arena& arena,
                         const model::Norm* outliers_from = nullptr);
   /// Scratch for `load`, which it takes for itself and frees again.

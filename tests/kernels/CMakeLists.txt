@@ -1,5 +1,5 @@
 target_sources(gpt2_tests PRIVATE
-  attention_test.cpp linear_test.cpp logits_test.cpp portable_test.cpp)
+  attention_test.cpp linear_test.cpp logits_test.cpp portable_test.cpp split_test.cpp)
 
 # The AVX-VNNI kernels again, with SIMDe in the place of their one instruction.
 find_path(SIMDE_INCLUDE_DIR simde/x86/avx512/dpbusd.h)
@@ -11,7 +11,7 @@ if(SIMDE_INCLUDE_DIR AND TARGET gpt2_kernels_avx_vnni AND NOT MSVC)
     GPT2_ISA=simde_vnni GPT2_ISA_HEADER="kernels/simde_vnni.hpp")
   target_compile_options(gpt2_simde_kernels PRIVATE -mavx2 -mfma -mf16c)
   target_link_libraries(gpt2_tests PRIVATE gpt2_simde_kernels)
-  set_source_files_properties(linear_test.cpp TARGET_DIRECTORY gpt2_tests
+  set_source_files_properties(linear_test.cpp split_test.cpp TARGET_DIRECTORY gpt2_tests
     PROPERTIES COMPILE_DEFINITIONS GPT2_WITH_SIMDE)
 endif()
 

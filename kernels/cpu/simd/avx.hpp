@@ -106,5 +106,26 @@ inline Bytes load_bytes(const std::uint8_t* from) {
   const auto* halves = reinterpret_cast<const __m256i*>(from);
   return {_mm256_loadu_si256(halves), _mm256_loadu_si256(halves + 1)};
 }
+inline Bytes load_bytes(const std::uint8_t* const (&quarters)[4], std::size_t offset) {
+  const auto at = [&](int i) { return reinterpret_cast<const __m128i*>(quarters[i] + offset); };
+  return {_mm256_loadu2_m128i(at(1), at(0)), _mm256_loadu2_m128i(at(3), at(2))};
+}
+inline void store(std::uint8_t* to, Bytes a) {
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), a.low);
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to) + 1, a.high);
+}
+inline Bytes blend_nibbles(Bytes upper, Bytes lower) {
+  const __m256i mask = _mm256_set1_epi8(0x0F);
+  const auto blend = [mask](__m256i a, __m256i b) {
+    return _mm256_or_si256(_mm256_andnot_si256(mask, a), _mm256_and_si256(mask, b));
+  };
+  return {blend(upper.low, lower.low), blend(upper.high, lower.high)};
+}
+inline Bytes nibbles_up(Bytes a) {
+  return {_mm256_slli_epi16(a.low, 4), _mm256_slli_epi16(a.high, 4)};
+}
+inline Bytes nibbles_down(Bytes a) {
+  return {_mm256_srli_epi16(a.low, 4), _mm256_srli_epi16(a.high, 4)};
+}
 
 }  // namespace gpt2::kernels::GPT2_ISA

@@ -85,6 +85,19 @@ inline Vec select(Mask mask, Vec a, Vec b) { return {_mm512_mask_blend_ps(mask, 
 inline Ints start_dots(std::int32_t offset) { return {Ints::Lanes(_mm512_set1_epi32(offset))}; }
 inline Vec to_floats(Ints a) { return {_mm512_cvtepi32_ps(__m512i(a.all))}; }
 inline Bytes load_bytes(const std::uint8_t* from) { return _mm512_loadu_si512(from); }
+inline Bytes load_bytes(const std::uint8_t* const (&quarters)[4], std::size_t offset) {
+  const auto at = [&](int i) {
+    return _mm_loadu_si128(reinterpret_cast<const __m128i*>(quarters[i] + offset));
+  };
+  const __m512i half = _mm512_inserti32x4(_mm512_castsi128_si512(at(0)), at(1), 1);
+  return _mm512_inserti32x4(_mm512_inserti32x4(half, at(2), 2), at(3), 3);
+}
+inline void store(std::uint8_t* to, Bytes a) { _mm512_storeu_si512(to, a); }
+inline Bytes blend_nibbles(Bytes upper, Bytes lower) {
+  return _mm512_ternarylogic_epi32(upper, lower, _mm512_set1_epi8(0x0F), 0xD8);  // c ? b : a
+}
+inline Bytes nibbles_up(Bytes a) { return _mm512_slli_epi16(a, 4); }
+inline Bytes nibbles_down(Bytes a) { return _mm512_srli_epi16(a, 4); }
 inline Ints dot4(Ints sums, Bytes weights, std::int32_t inputs) {
   return {Ints::Lanes(_mm512_dpbusd_epi32(__m512i(sums.all), weights, _mm512_set1_epi32(inputs)))};
 }

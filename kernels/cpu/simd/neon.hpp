@@ -25,7 +25,7 @@ struct Quarters {
 };
 using Vec = Quarters<float32x4_t>;
 using Ints = Quarters<int32x4_t>;
-using Bytes = Quarters<int8x16_t>;
+using Bytes = Quarters<uint8x16_t>;
 using Mask = Quarters<uint32x4_t>;
 
 /// Calls `function` on the first quarters of all arguments, then on the second, and so on.
@@ -114,7 +114,7 @@ Vec exchange(Vec a) {
   if constexpr (Distance == 8) return {a.q2, a.q3, a.q0, a.q1};
 }
 
-// SDOT wants both sides signed. So the weights lose their 128 as they load, and the sums need no
+// SDOT wants both sides signed. So the weights lose their 128 in `dot4`, and the sums need no
 // offset to cancel it.
 inline Ints start_dots(std::int32_t /*offset*/) {
   return each<Ints>([] { return vdupq_n_s32(0); });
@@ -123,14 +123,33 @@ inline Vec to_floats(Ints a) {
   return each([](auto x) { return vcvtq_f32_s32(x); }, a);
 }
 inline Bytes load_bytes(const std::uint8_t* from) {
-  const auto quarter = [from](int start) {
-    return vreinterpretq_s8_u8(veorq_u8(vld1q_u8(from + start), vdupq_n_u8(128)));
-  };
-  return {quarter(0), quarter(16), quarter(32), quarter(48)};
+  return {vld1q_u8(from), vld1q_u8(from + 16), vld1q_u8(from + 32), vld1q_u8(from + 48)};
+}
+inline Bytes load_bytes(const std::uint8_t* const (&quarters)[4], std::size_t offset) {
+  const auto at = [&](int i) { return vld1q_u8(quarters[i] + offset); };
+  return {at(0), at(1), at(2), at(3)};
+}
+inline void store(std::uint8_t* to, Bytes a) {
+  vst1q_u8(to, a.q0);
+  vst1q_u8(to + 16, a.q1);
+  vst1q_u8(to + 32, a.q2);
+  vst1q_u8(to + 48, a.q3);
+}
+inline Bytes blend_nibbles(Bytes upper, Bytes lower) {
+  return each<Bytes>([](auto x, auto y) { return vbslq_u8(vdupq_n_u8(0xF0), x, y); }, upper, lower);
+}
+inline Bytes nibbles_up(Bytes a) {
+  return each<Bytes>([](uint8x16_t x) { return vshlq_n_u8(x, 4); }, a);
+}
+inline Bytes nibbles_down(Bytes a) {
+  return each<Bytes>([](uint8x16_t x) { return vshrq_n_u8(x, 4); }, a);
 }
 inline Ints dot4(Ints sums, Bytes weights, std::int32_t inputs) {
   const int8x16_t four = vreinterpretq_s8_s32(vdupq_n_s32(inputs));
-  return each<Ints>([four](auto sum, auto w) { return vdotq_s32(sum, w, four); }, sums, weights);
+  const auto dot = [four](int32x4_t sum, uint8x16_t w) {
+    return vdotq_s32(sum, vreinterpretq_s8_u8(veorq_u8(w, vdupq_n_u8(128))), four);
+  };
+  return each<Ints>(dot, sums, weights);
 }
 
 }  // namespace gpt2::kernels::neon

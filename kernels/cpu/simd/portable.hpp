@@ -130,6 +130,29 @@ inline Bytes load_bytes(const std::uint8_t* from) {
   std::memcpy(bytes.lane, from, sizeof bytes);
   return bytes;
 }
+/// 16 bytes from each of four places.
+inline Bytes load_bytes(const std::uint8_t* const (&quarters)[4], std::size_t offset) {
+  Bytes bytes;
+  for (int i = 0; i < 4; ++i) std::memcpy(bytes.lane + 16 * i, quarters[i] + offset, 16);
+  return bytes;
+}
+inline void store(std::uint8_t* to, const Bytes& a) { std::memcpy(to, a.lane, sizeof a); }
+/// Bytes with the upper four bits of one vector's, and the lower four of the other's.
+inline Bytes blend_nibbles(Bytes upper, const Bytes& lower) {
+  for (int i = 0; i < 4 * lanes; ++i)
+    upper.lane[i] = std::uint8_t((upper.lane[i] & 0xF0U) | (lower.lane[i] & 0x0FU));
+  return upper;
+}
+/// Each moves four bits of every byte to its other half. The half that they leave may hold
+/// anything.
+inline Bytes nibbles_up(Bytes a) {
+  for (std::uint8_t& byte : a.lane) byte = std::uint8_t(byte << 4U);
+  return a;
+}
+inline Bytes nibbles_down(Bytes a) {
+  for (std::uint8_t& byte : a.lane) byte >>= 4U;
+  return a;
+}
 /// Adds to each lane its four unsigned weights times the four signed bytes of `inputs`. Each pair
 /// of inputs sums to within ±128, so that AVX2's 16-bit step never saturates.
 inline Ints dot4(const Ints& sums, const Bytes& weights, std::int32_t inputs) {

@@ -112,6 +112,15 @@ void check_halves(const Tensor& tensor, std::span<const std::byte> into) {
   fail_damaged(*tensor.source, fmt::format("tensor {} holds NaN or infinity", tensor.name));
 }
 
+/// Rounding to int8 gives no negative scale, and the head's upper bounds rest on that.
+void check_scales(const Tensor& tensor, std::span<const std::byte> scales) {
+  check_halves(tensor, scales);
+  std::byte signs{};
+  for (std::size_t i = 0; i < scales.size() / 2; ++i) signs |= scales[2 * i + 1];
+  if (signs < std::byte{0x80}) return;
+  fail_damaged(*tensor.source, fmt::format("tensor {} holds a negative scale", tensor.name));
+}
+
 class StoredInt8 final : public model::Int8Source {
  public:
   explicit StoredInt8(const Int8Tensors& tensors) : tensors_(tensors) {}
@@ -132,7 +141,7 @@ class StoredInt8 final : public model::Int8Source {
       return tensor;
     };
     read_part(tensors_.values, into.values);
-    check_halves(read_part(tensors_.scales, into.scales), into.scales);
+    check_scales(read_part(tensors_.scales, into.scales), into.scales);
     if (!into.exact.empty()) check_halves(read_part(tensors_.exact, into.exact), into.exact);
   }
 
