@@ -162,6 +162,8 @@ TEST_CASE("a converted file whose checksums are right is still checked") {
              ContainsSubstring("names the input 127"));
   CHECK_THAT(refusal(starting("wte.weight.scales", "\xFF\x7F")),
              ContainsSubstring("wte.weight.scales holds NaN"));
+  CHECK_THAT(refusal(starting("wte.weight.scales", "\x01\x90")),
+             ContainsSubstring("wte.weight.scales holds a negative scale"));
   CHECK_THAT(refusal(sealed(replaced(file, "weight.exact\"", "weight.other\""))),
              ContainsSubstring("no tensor wte.weight.exact"));
   CHECK_THAT(refusal(sealed(replaced(file, "\"I8\"", "\"U8\""))), StartsWith("bad_model"));
