@@ -11,7 +11,8 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, overload
 
 from . import _core
-from ._errors import Error, InputError, pass_on, warn
+from ._callbacks import Callback, run_callback
+from ._errors import Error, InputError, pass_on_log, warn
 from ._model import Model, Name, Options, Plan, Tokenizer, load, plan_from
 from ._progress import Progress
 from ._requests import Controls, Item, ScoreControls, items_of, request_for, score_request_for, tidy
@@ -25,11 +26,9 @@ STEP_SECONDS = 0.05
 STREAM_STEP_SECONDS = 0.01
 # So many batches of a call's items are queued ahead. Another thread's request waits behind them.
 BATCHES_AHEAD = 4
-# The fields of a request that its result is read by.
-WANTS = {"logprobs", "entropy", "hidden_layers"}
 
 Answer = tuple[int, dict[str, Any], dict[str, Any]]
-"""An item's index, what its request wants, and the fields of one event or of its scores."""
+"""An item's index, its request, and the fields of one event or of its scores."""
 
 
 class Engine:
@@ -46,7 +45,7 @@ class Engine:
     tokenizer: Tokenizer
 
     def __init__(self, model: Name | Model = "gpt2", **options: Unpack[Options]) -> None:
-        native, self._log = load(_core.Engine.open, model, options)
+        native = load(_core.Engine.open, model, options)
         self._native: _core.Engine | None = native
         self._process = os.getpid()
         self._chose_precision = options.get("precision") is not None
@@ -111,7 +110,7 @@ class Engine:
         unfinished: defaultdict[tuple[int, int], list[Event]] = defaultdict(list)
         results: list[Generation] = []
         with (
-            kept_on_error(results),
+            in_order_even_on_error(results),
             Progress(progress, "generating", total or None, " samples") as bar,
             closing(self._generate(items, samples, controls, STEP_SECONDS)) as steps,
         ):
@@ -123,7 +122,6 @@ class Engine:
                         events = unfinished.pop((index, event.sample))
                         results.append(generation_from(events, "logprobs" in request))
                 bar.show(len(results))
-        results.sort(key=lambda result: (result.index, result.sample))
         return results[0] if single else results
 
     def stream(
@@ -189,7 +187,7 @@ class Engine:
         results = ScoreList()
         total = operator.length_hint(items) or None
         with (
-            kept_on_error(results),
+            in_order_even_on_error(results),
             Progress(progress, "scoring", total, " texts") as bar,
             closing(steps),
         ):
@@ -198,7 +196,6 @@ class Engine:
                     scores_from(index, fields, request) for index, request, fields in answers
                 )
                 bar.show(len(results))
-        results.sort(key=lambda scores: scores.index)
         return results[0] if single else results
 
     def _generate(
@@ -216,7 +213,7 @@ class Engine:
         self,
         items: Iterable[Any],
         request_of: Callable[[Any], dict[str, Any]],
-        add: Callable[[_core.Call, dict[str, Any], object], None],
+        add: Callable[[_core.Call, int, dict[str, Any], int | None], None],
         seconds: float,
     ) -> Generator[list[Answer], None, None]:
         """Feeds the engine as it makes room, and gives the answers of each step."""
@@ -226,34 +223,38 @@ class Engine:
             raise InputError("an engine's threads do not survive a fork; open one in this process")
         call = _core.Call(self._native)
         waiting = enumerate(items)
-        requests: dict[int, dict[str, Any]] = {}
+        running: dict[int, tuple[dict[str, Any], Callback | None]] = {}
         try:
             while True:
-                room = BATCHES_AHEAD * self.plan.batch_size - call.unfinished()
+                room = BATCHES_AHEAD * self.plan.batch_size - len(running)
                 for index, item in itertools.islice(waiting, room):
                     try:
                         request = request_of(item)
-                        add(call, request, request.pop("on_logits", None))
+                        function = request.pop("on_logits", None)
+                        callback = None if function is None else Callback(function)
+                        add(call, index, request, callback.key if callback else None)
                     except (Error, TypeError) as error:
                         raise blame(error, index) from None
-                    requests[index] = {name: request[name] for name in request.keys() & WANTS}
-                if call.unfinished() == 0:
+                    running[index] = request, callback
+                if not running:
                     return
                 answers, failure = [], None
-                for index, message in call.advance(seconds):
-                    if isinstance(message, dict):
-                        answers.append((index, requests[index], message))
+                for index, has_ended, answer in call.advance(seconds, run_callback):
+                    request, callback = running.pop(index) if has_ended else running[index]
+                    if isinstance(answer, dict):
+                        answers.append((index, request, answer))
                     elif failure is None:
-                        failure = blame(message, index)
-                pass_on(self._log)
+                        failure = blame((callback and callback.raised) or answer, index)
+                pass_on_log()
                 yield answers
                 if failure is not None:
                     raise failure
         finally:
-            call.close()
+            # This cancels what is left. A traceback keeps the frame, and must not keep the call.
+            del call
 
 
-def blame(error: BaseException, index: int) -> BaseException:
+def blame(error: Exception, index: int) -> Exception:
     """Says which item failed."""
     if isinstance(error, Error):
         error.index = index
@@ -263,9 +264,12 @@ def blame(error: BaseException, index: int) -> BaseException:
 
 
 @contextmanager
-def kept_on_error(results: list[Any]) -> Iterator[None]:
+def in_order_even_on_error(results: list[Any]) -> Iterator[None]:
+    """Sorts the results at the end, and hands them to any exception as `finished`."""
     try:
         yield
-    except Error as error:
-        error.finished = sorted(results, key=lambda result: result.index)
+    except BaseException as error:
+        vars(error)["finished"] = results
         raise
+    finally:
+        results.sort(key=lambda result: (result.index, getattr(result, "sample", 0)))

@@ -19,7 +19,10 @@ class Error(Exception):
     index: int | None = None
     """Which item of a call failed."""
     finished: list[Any] | None = None
-    """The results that `generate` or `score` had by then. Each has its own `index`."""
+    """The results that `generate` or `score` had by then, each with its own `index`.
+
+    Any other exception that ends such a call gets this attribute too, Ctrl-C's included.
+    """
 
 
 class InputError(Error, ValueError):
@@ -68,6 +71,7 @@ def warn(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=level)
 
 
-def pass_on(log: _core.Log) -> None:
-    for level, message in log.take():
+def pass_on_log() -> None:
+    """Reports what the library has logged on this thread."""
+    for level, message in _core.take_log():
         (logger.debug, logger.info, warn)[level](message)

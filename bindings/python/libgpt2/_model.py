@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from . import _core, _hub
-from ._errors import InputError, ModelError, logger, pass_on
+from ._errors import InputError, ModelError, logger, pass_on_log
 from ._progress import Progress
 
 if TYPE_CHECKING:
@@ -172,7 +172,7 @@ class Model:
     def __init__(self, model: Name = "gpt2", **options: Unpack[Options]) -> None:
         if isinstance(model, Model):
             raise TypeError("the model is open already; give it to Engine")
-        self._native, _ = load(_core.Model.open, model, options)
+        self._native = load(_core.Model.open, model, options)
         self._chose_precision = options.get("precision") is not None
         self.plan = plan_from(self._native.plan())
         self.tokenizer = Tokenizer._around(self._native.tokenizer())
@@ -186,18 +186,17 @@ def plan(model: Name | Model = "gpt2", **options: Unpack[Options]) -> Plan:
     return plan_from(with_settings(_core.plan, model, options))
 
 
-def load(opener: Callable[..., T], model: Name | Model, options: Options) -> tuple[T, _core.Log]:
-    log = _core.Log()
-
+def load(opener: Callable[..., T], model: Name | Model, options: Options) -> T:
     def open_with(source: _core.Model | Path, fields: dict[str, Any]) -> T:
         with Progress(options.get("progress"), "loading", 100, "%") as progress:
-            opened = opener(source, fields, log, lambda done: progress.show(int(done * 100)))
+            opened = opener(source, fields, lambda done: progress.show(int(done * 100)))
             progress.show(100)
         return opened
 
-    opened = with_settings(open_with, model, options)
-    pass_on(log)
-    return opened, log
+    try:
+        return with_settings(open_with, model, options)
+    finally:
+        pass_on_log()
 
 
 def with_settings(

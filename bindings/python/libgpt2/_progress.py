@@ -34,7 +34,8 @@ class Progress:
             if self._wanted or is_watched():
                 from tqdm.auto import tqdm
 
-                # With miniters=0, the clock goes on while one long text is worked on.
-                self._bar = tqdm(initial=done, miniters=0, **self._layout)
+                # With miniters=0, the clock goes on while one long text is worked on. tqdm's
+                # smoothed rate would leave that time out, so the rate is the plain average.
+                self._bar = tqdm(initial=done, miniters=0, smoothing=0, **self._layout)
             else:
                 self._wanted = False

@@ -103,6 +103,8 @@ class Word(NamedTuple):
     tokens: int
     surprisal_bits: float
     """NaN if one of its tokens has no score."""
+    entropy_bits: float
+    """With `entropy`: its first token's, which is how uncertain the model was before the word."""
     first_token: int
     """Where its tokens start in the arrays of its `Scores`."""
     list_index: int | None
@@ -163,7 +165,12 @@ class Scores:
         for number, (offset, size, first_token, tokens, bits) in enumerate(self._words):
             word = self._bytes[offset : offset + size].decode(errors="replace")
             entry = self._list_indices[number] if self._list_indices else None
-            rows.append(Word(self.index, number + 1, word, tokens, bits, first_token, entry))
+            entropy = math.nan
+            if self.entropies is not None and tokens > 0:
+                entropy = float(self.entropies[first_token])
+            rows.append(
+                Word(self.index, number + 1, word, tokens, bits, entropy, first_token, entry)
+            )
         return rows
 
     def __repr__(self) -> str:

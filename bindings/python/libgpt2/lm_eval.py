@@ -2,7 +2,7 @@
 
 Importing this module registers the model "libgpt2". Running it is the harness's own command line:
 
-    python -m libgpt2.lm_eval --model libgpt2 --model_args pretrained=gpt2 --tasks lambada_openai
+    python -m libgpt2.lm_eval --model libgpt2 --model_args pretrained=gpt2 --device cpu ...
 """
 
 from __future__ import annotations

@@ -5,9 +5,11 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
+#include <exception>
 #include <filesystem>
-#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "call.hpp"
@@ -18,66 +20,48 @@ namespace {
 
 using Path = std::filesystem::path;
 
-/// The library's log, kept for Python to read, because a warning may be set to raise.
-class Notices {
- public:
-  void add(LogLevel level, std::string_view message) {
-    const std::lock_guard lock(mutex_);
-    unread_.emplace_back(level, message);
+/// The library's log, kept for Python to read, because a warning may be set to raise. Each thread
+/// has its own, so that a warning goes to the call that earned it.
+thread_local std::vector<std::pair<LogLevel, std::string>> unread_log;
+
+nb::list take_log() {
+  nb::list pairs;
+  for (const auto& [level, message] : std::exchange(unread_log, {})) {
+    pairs.append(nb::make_tuple(static_cast<int>(level), text_of(message)));
   }
+  return pairs;
+}
 
-  nb::list take() {
-    std::unique_lock lock(mutex_);
-    const auto unread = std::exchange(unread_, {});
-    lock.unlock();
-    nb::list pairs;
-    for (const auto& [level, message] : unread) {
-      pairs.append(nb::make_tuple(static_cast<int>(level), text_of(message)));
-    }
-    return pairs;
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<std::pair<LogLevel, std::string>> unread_;
-};
-
-struct Log {
-  std::shared_ptr<Notices> notices = std::make_shared<Notices>();
-};
-
-/// Opens a model or an engine. An exception from a signal handler or `on_progress` cancels that.
+/// Opens a model or an engine. An exception from `on_progress`, such as Ctrl-C's, cancels that.
 template <class Opened, class Source>
-Opened open(const Source& source, const nb::dict& fields, const Log& log, nb::handle on_progress) {
+Opened open(const Source& source, const nb::dict& fields, nb::handle on_progress) {
   using Clock = std::chrono::steady_clock;
   Options options = options_from(fields);
-  options.on_log = [notices = log.notices](LogLevel level, std::string_view message) {
-    notices->add(level, message);
+  options.on_log = [](LogLevel level, std::string_view message) {
+    unread_log.emplace_back(level, message);
   };
-  nb::object raised;
+  std::exception_ptr raised;
   Clock::time_point next_report;
   options.on_progress = [&](double done) {
     // Each wait for the GIL can take milliseconds.
     if (Clock::now() < next_report) return !raised;
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     try {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      on_progress(done);
-    } catch (const nb::python_error& error) {
-      raised = nb::borrow(error.value());
+      call_python(on_progress, nb::make_tuple(done));
+    } catch (const nb::python_error&) {
+      raised = std::current_exception();
     }
     next_report = Clock::now() + std::chrono::milliseconds(50);
     return !raised;
   };
   Result<Opened> opened = without_gil([&] { return Opened::open(source, options); });
-  if (raised) throw_exception(raised);
+  if (raised) std::rethrow_exception(raised);
   return take(std::move(opened));
 }
 
 template <class Source>
-SharedEngine* open_engine(const Source& source, const nb::dict& fields, const Log& log,
-                          nb::handle on_progress) {
-  return new SharedEngine(open<Engine>(source, fields, log, on_progress));
+SharedEngine* open_engine(const Source& source, const nb::dict& fields, nb::handle on_progress) {
+  return new SharedEngine(open<Engine>(source, fields, on_progress));
 }
 
 template <class Source>
@@ -129,9 +113,6 @@ void bind_text(nb::module_& module) {
 }
 
 void bind_engine(nb::module_& module) {
-  nb::class_<Log>(module, "Log").def(nb::init<>()).def("take", [](const Log& self) {
-    return self.notices->take();
-  });
   nb::class_<Model>(module, "Model")
       .def_static("open", &open<Model, Path>)
       .def("plan", [](const Model& self) { return fields_of(self.plan()); })
@@ -143,12 +124,11 @@ void bind_engine(nb::module_& module) {
       .def("tokenizer", [](const SharedEngine& self) { return self.engine().tokenizer(); });
   nb::class_<Call>(module, "Call")
       .def(nb::init<SharedEngine&>(), nb::keep_alive<1, 2>())
-      .def("add_request", &Call::add_request, nb::arg(), nb::arg().none())
-      .def("add_score_request", &Call::add_score_request, nb::arg(), nb::arg().none())
-      .def("advance", &Call::advance)
-      .def("unfinished", &Call::unfinished)
-      .def("close", &Call::close);
+      .def("add_request", &Call::add_request, nb::arg(), nb::arg(), nb::arg().none())
+      .def("add_score_request", &Call::add_score_request, nb::arg(), nb::arg(), nb::arg().none())
+      .def("advance", &Call::advance);
 
+  module.def("take_log", &take_log);
   module.def("plan", &plan_of<Model>).def("plan", &plan_of<Path>);
   module.def("adapter_base", [](const Path& model) { return take(adapter_base(model)); });
   module.def("converted_precision", [](const Path& model) {

@@ -50,6 +50,7 @@ class FieldReader {
     const nb::object value = unread_.attr("pop")(name);
     if (value.is_none()) return false;
     if (nb::try_cast(value, into)) return true;
+    if constexpr (std::is_same_v<T, std::vector<std::string>>) refuse_entry(name, value);
     refuse(nb::str("`{}` must be {}, not {!r:.60}").format(name, description<T>(), value));
   }
 
@@ -84,6 +85,15 @@ class FieldReader {
     throw_exception(nb::handle(PyExc_TypeError)(message));
   }
 
+  /// pandas reads a word such as "null" as NaN, and it may be one of thousands.
+  static void refuse_entry(const char* name, nb::handle list) {
+    for (std::size_t index = 0; index < nb::len(list); ++index) {
+      if (std::string text; nb::try_cast(list[index], text)) continue;
+      refuse(nb::str("`{}[{}]` must be {}, not {!r:.60}")
+                 .format(name, index, description<std::string>(), list[index]));
+    }
+  }
+
   nb::dict unread_;
   std::string known_;
 };
@@ -92,7 +102,8 @@ class FieldReader {
 
 nb::object exception_for(const Error& error) {
   const nb::object make = nb::module_::import_("libgpt2._errors").attr("error_for");
-  return make(code_names.at(static_cast<std::size_t>(error.code)), text_of(error.message));
+  const char* code = code_names.at(static_cast<std::size_t>(error.code));
+  return call_python(make, nb::make_tuple(code, text_of(error.message)));
 }
 
 void throw_exception(nb::handle exception) {
@@ -144,38 +155,39 @@ nb::dict fields_of(const Plan& plan) {
   return fields;
 }
 
-nb::dict fields_of(const Scores& scores) {
+nb::dict fields_of(Scores scores) {
   nb::list words;
   for (const Word& word : scores.words) {
     words.append(
         nb::make_tuple(word.offset, word.size, word.first_token, word.tokens, word.surprisal_bits));
   }
   nb::list hidden;
-  for (const std::vector<float>& layer : scores.hidden) hidden.append(array_of<float>(layer));
+  for (std::vector<float>& layer : scores.hidden) hidden.append(array_of(std::move(layer)));
   // NumPy turns a difference of unsigned numbers into a float.
-  const std::vector<std::int64_t> offsets(scores.offsets.begin(), scores.offsets.end());
+  std::vector<std::int64_t> offsets(scores.offsets.begin(), scores.offsets.end());
 
   nb::dict fields;
-  fields["tokens"] = array_of<Token>(scores.tokens);
-  fields["logprobs"] = array_of<float>(scores.logprobs);
-  fields["ranks"] = array_of<int>(scores.ranks);
+  fields["tokens"] = array_of(std::move(scores.tokens));
+  fields["logprobs"] = array_of(std::move(scores.logprobs));
+  fields["ranks"] = array_of(std::move(scores.ranks));
   fields["logprob"] = scores.logprob;
   fields["scored"] = scores.scored;
   fields["perplexity"] = scores.perplexity;
   fields["greedy"] = scores.greedy;
   fields["text"] = nb::bytes(scores.text.data(), scores.text.size());
-  fields["offsets"] = array_of<std::int64_t>(offsets);
+  fields["offsets"] = array_of(std::move(offsets));
   fields["words"] = words;
-  fields["entropies"] = array_of<float>(scores.entropies);
+  fields["entropies"] = array_of(std::move(scores.entropies));
   fields["hidden"] = hidden;
   fields["list_indices"] = scores.list_indices;
   return fields;
 }
 
-nb::dict fields_of(const Event& event, bool with_logprobs) {
+nb::dict fields_of(KeptEvent kept) {
+  const Event& event = kept.event;
   nb::dict fields;
   fields["sample"] = event.sample;
-  fields["text"] = text_of(event.text);
+  fields["text"] = text_of(kept.text);
   fields["token"] = event.token;
   if (event.finish) fields["finish"] = finish_names.at(static_cast<std::size_t>(*event.finish));
   fields["seed"] = event.seed;
@@ -183,9 +195,9 @@ nb::dict fields_of(const Event& event, bool with_logprobs) {
   fields["truncated_tokens"] = event.truncated_tokens;
   fields["reused_tokens"] = event.reused_tokens;
   fields["healed_tokens"] = event.healed_tokens;
-  if (with_logprobs && event.token) {
+  if (kept.has_logprobs) {
     nb::list top;
-    for (const auto& [token, logprob] : event.top_logprobs) {
+    for (const auto& [token, logprob] : kept.top_logprobs) {
       top.append(nb::make_tuple(token, logprob));
     }
     fields["logprob"] = event.logprob;
@@ -193,7 +205,7 @@ nb::dict fields_of(const Event& event, bool with_logprobs) {
   }
   if (event.choice) {
     fields["choice"] = *event.choice;
-    fields["choice_logprobs"] = array_of(event.choice_logprobs);
+    fields["choice_logprobs"] = array_of(std::move(kept.choice_logprobs));
   }
   return fields;
 }

@@ -1,22 +1,19 @@
-// Carries values and errors between the library and Python. All of it needs the GIL.
+// Carries values and errors between the library and Python. The functions need the GIL.
 #pragma once
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include <chrono>
 #include <memory>
-#include <optional>
-#include <span>
+#include <string>
 #include <string_view>
-#include <thread>
 #include <utility>
+#include <vector>
 
+#include "gil.hpp"
 #include "gpt2/gpt2.hpp"
 
 namespace gpt2::python {
-
-namespace nb = nanobind;
 
 /// One of the package's exceptions, not yet raised.
 nb::object exception_for(const Error& error);
@@ -32,19 +29,31 @@ T take(Result<T> result) {
 nb::object text_of(std::string_view text);
 nb::object name_for(Precision precision);
 
-/// A NumPy array with memory of its own.
+/// A NumPy array that takes over the vector's memory.
 template <class T>
-nb::object array_of(std::span<const T> values) {
-  static constexpr T none{};
-  return nb::ndarray<nb::numpy, T>(const_cast<T*>(values.empty() ? &none : values.data()),
-                                   {values.size()})
-      .cast(nb::rv_policy::copy);
+nb::object array_of(std::vector<T> values) {
+  // NumPy wants an address even for no values.
+  values.reserve(1);
+  auto held = std::make_unique<std::vector<T>>(std::move(values));
+  const nb::capsule owner(
+      held.get(), [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  std::vector<T>& owned = *held.release();
+  return nb::ndarray<nb::numpy, T>(owned.data(), {owned.size()}, owner).cast();
 }
+
+/// An event that outlives its step. Read these fields in place of the event's views.
+struct KeptEvent {
+  Event event = {};
+  std::string text = {};
+  bool has_logprobs = false;
+  std::vector<TokenLogprob> top_logprobs = {};
+  std::vector<float> choice_logprobs = {};
+};
 
 // The keys of these dictionaries are the fields of the C++ structs.
 nb::dict fields_of(const Plan& plan);
-nb::dict fields_of(const Scores& scores);
-nb::dict fields_of(const Event& event, bool with_logprobs);
+nb::dict fields_of(Scores scores);
+nb::dict fields_of(KeptEvent kept);
 
 // These raise TypeError for a key that is unknown, or whose value is of the wrong type.
 Options options_from(const nb::dict& fields);
@@ -55,33 +64,5 @@ ScoreRequest score_request_from(const nb::dict& fields);
 struct CompiledGrammar {
   std::shared_ptr<const Constraint> constraint;
 };
-
-/// Lets other Python threads run during `work`.
-///
-/// Before 3.14, an interpreter that is exiting unwinds a daemon thread that asks for the GIL back.
-/// That would abort the process in the first noexcept function, so the thread sleeps here instead.
-template <class Work>
-auto without_gil(Work work) {
-  struct Sleeper {
-    bool armed = true;
-    ~Sleeper() {
-      while (armed) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
-  };
-  const auto take_back = [state = PyEval_SaveThread()] {
-    Sleeper sleeper;
-    PyEval_RestoreThread(state);
-    sleeper.armed = false;
-  };
-  std::optional<decltype(work())> result;
-  try {
-    result.emplace(work());
-  } catch (...) {
-    take_back();
-    throw;
-  }
-  take_back();
-  return *std::move(result);
-}
 
 }  // namespace gpt2::python

@@ -152,3 +152,12 @@ def test_short_work_is_silent_and_a_bar_can_be_asked_for(engine, capsys):
     assert capsys.readouterr() == ("", "")
     engine.generate(["a", "b"], progress=True, **SHORT)
     assert "2/2" in capsys.readouterr().err
+
+
+def test_a_bars_rate_counts_the_time_between_results(capsys, monkeypatch):
+    seconds = 0
+    monkeypatch.setattr("tqdm.std.time", lambda: seconds)
+    with libgpt2._progress.Progress(True, "scoring", 10, " texts") as bar:
+        for seconds in range(41):
+            bar.show(seconds // 20)
+        assert "2/10 [00:40<02:40" in capsys.readouterr().err

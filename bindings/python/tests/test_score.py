@@ -1,6 +1,8 @@
 import gc
 import math
 import pickle
+import subprocess
+import sys
 from html.parser import HTMLParser
 
 import libgpt2
@@ -45,6 +47,19 @@ def test_scores_outlive_the_engine_and_pickle(tiny):
     np.testing.assert_array_equal(scores.hidden[1], copy.hidden[1])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from Linux's /proc")
+def test_hidden_states_take_their_memory_once(tiny):
+    script = f"""
+import libgpt2
+def peak(): return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+engine = libgpt2.Engine({str(tiny)!r}, threads=1)
+before = peak()
+scores = engine.score([1] * 2000, hidden_layers=[0] * 200, logprobs=False)
+print((peak() - before) / (200 * scores.hidden[0].nbytes))
+"""
+    assert 0.9 < float(subprocess.check_output([sys.executable, "-c", script])) < 1.2
+
+
 def test_an_empty_text_has_no_scores(engine):
     scores = engine.score("", entropy=True, hidden_layers=[1])
     assert (scores.scored, len(scores.logprobs), scores.words) == (0, 0, [])
@@ -69,6 +84,19 @@ def test_listed_words_are_scored_in_their_context(engine):
     assert [(word.word, word.list_index) for word in split] == [("If", 0), ("you", 1), (",", 1)]
 
 
+def test_a_words_entropy_is_that_before_its_first_token(engine):
+    scores = engine.score({"word_list": ["one", "", "two"]}, bos=True, entropy=True)
+    second = 1 + len(engine.tokenizer.encode("one"))
+    expected = [scores.entropies[1], math.nan, scores.entropies[second]]
+    np.testing.assert_array_equal(pd.DataFrame(scores.words).entropy_bits, expected)
+    assert math.isnan(engine.score("one", bos=True).words[0].entropy_bits)
+
+
+def test_a_word_that_pandas_read_as_missing_is_pointed_out(engine):
+    with pytest.raises(TypeError, match=r"`word_list\[50\]` must be a string.*not nan"):
+        engine.score({"word_list": pd.Series(["word"] * 50 + [math.nan])})
+
+
 def test_a_context_is_not_scored(engine):
     whole = engine.score("The sky is blue")
     part = engine.score({"context": "The sky is", "continuation": " blue"})
@@ -82,10 +110,11 @@ def test_more_texts_than_the_queue_holds_wait_their_turn(tiny):
     assert [scores.tokens[0] for scores in results] == [number % 256 for number in range(1300)]
 
 
-def test_a_bad_item_is_named_and_what_was_finished_is_kept(engine):
-    with pytest.raises(libgpt2.InputError, match="item 100: .*999") as caught:
-        engine.score([*[[1, 2]] * 100, [1, 999]])
-    assert caught.value.index == 100
+@pytest.mark.parametrize(("bad", "kind"), [([1, 999], libgpt2.InputError), (math.nan, TypeError)])
+def test_a_bad_item_is_named_and_what_was_finished_is_kept(engine, bad, kind):
+    with pytest.raises(kind, match="item 100: .*(999|nan)") as caught:
+        engine.score([*[[1, 2]] * 100, bad])
+    assert kind is TypeError or caught.value.index == 100
     assert [scores.index for scores in caught.value.finished[:50]] == list(range(50))
 
 
