@@ -20,6 +20,22 @@ function(gpt2_fetch name repository tag)
   set(${name}_SOURCE_DIR "${${name}_SOURCE_DIR}" PARENT_SCOPE)
 endfunction()
 
+# Installs the licences of what the library compiles in, and of any further NAME:DEBIAN_PACKAGE.
+# Each comes from its fetched sources, or from Debian's package.
+function(gpt2_install_licences destination)
+  foreach(pair spdlog:libspdlog-dev fmt:libfmt-dev nlohmann_json:nlohmann-json3-dev
+      utf8proc:libutf8proc-dev ${ARGN})
+    string(REGEX MATCH "(.*):(.*)" pair ${pair})
+    set(name ${CMAKE_MATCH_1})
+    set(licences /usr/share/doc/${CMAKE_MATCH_2}/copyright)
+    if(${name}_SOURCE_DIR)
+      file(GLOB licences "${${name}_SOURCE_DIR}/LICENSE" "${${name}_SOURCE_DIR}/LICENSE.[Mm]*"
+        "${${name}_SOURCE_DIR}/COPYING" "${${name}_SOURCE_DIR}/include/spdlog/fmt/bundled/fmt.license.rst")
+    endif()
+    install(FILES ${licences} DESTINATION "${destination}/${name}" OPTIONAL)
+  endforeach()
+endfunction()
+
 find_package(Threads REQUIRED)
 
 find_package(spdlog 1.9 QUIET)

@@ -76,19 +76,7 @@ endif()
 install(EXPORT gpt2 NAMESPACE gpt2:: FILE gpt2-targets.cmake DESTINATION "${gpt2_package_dir}")
 install(DIRECTORY include/gpt2 TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
-
-# The licences of what is compiled in: from its fetched sources, or from Debian's package.
-foreach(pair spdlog:libspdlog-dev fmt:libfmt-dev nlohmann_json:nlohmann-json3-dev
-    utf8proc:libutf8proc-dev cli11:libcli11-dev curl:-)
-  string(REGEX MATCH "(.*):(.*)" pair ${pair})
-  set(name ${CMAKE_MATCH_1})
-  set(licences /usr/share/doc/${CMAKE_MATCH_2}/copyright)
-  if(${name}_SOURCE_DIR)
-    file(GLOB licences "${${name}_SOURCE_DIR}/LICENSE" "${${name}_SOURCE_DIR}/LICENSE.[Mm]*"
-      "${${name}_SOURCE_DIR}/COPYING" "${${name}_SOURCE_DIR}/include/spdlog/fmt/bundled/fmt.license.rst")
-  endif()
-  install(FILES ${licences} DESTINATION "${CMAKE_INSTALL_DOCDIR}/${name}" OPTIONAL)
-endforeach()
+gpt2_install_licences("${CMAKE_INSTALL_DOCDIR}" cli11:libcli11-dev curl:-)
 
 set(gpt2_default_kind static)
 if(BUILD_SHARED_LIBS AND NOT MSVC)

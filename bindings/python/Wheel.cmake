@@ -30,18 +30,26 @@ endfunction()
 if(NOT EXISTS "${FETCHCONTENT_SOURCE_DIR_XGRAMMAR}")
   gpt2_find_xgrammar()
 endif()
-# picojson's licence is at the top of its header.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME python)
+install(TARGETS gpt2_python LIBRARY DESTINATION libgpt2)
+
+# The licences of what is compiled in. Those of picojson and robin_map head their headers.
+set(licences "${SKBUILD_METADATA_DIR}/licenses")
+gpt2_install_licences("${licences}")
 foreach(licence LICENSE NOTICE 3rdparty/picojson/picojson.h)
-  install(FILES "${FETCHCONTENT_SOURCE_DIR_XGRAMMAR}/${licence}"
-    DESTINATION "${SKBUILD_METADATA_DIR}/licenses/xgrammar" COMPONENT python)
+  install(FILES "${FETCHCONTENT_SOURCE_DIR_XGRAMMAR}/${licence}" DESTINATION "${licences}/xgrammar")
 endforeach()
-install(TARGETS gpt2_python LIBRARY DESTINATION libgpt2 COMPONENT python)
+install(FILES "${FETCHCONTENT_SOURCE_DIR_XGRAMMAR}/3rdparty/dlpack/LICENSE" DESTINATION "${licences}/dlpack")
+cmake_path(GET nanobind_ROOT PARENT_PATH nanobind)
+install(FILES "${nanobind}-${nanobind_VERSION}.dist-info/licenses/LICENSE"
+  "${nanobind}/ext/robin_map/include/tsl/robin_map.h" DESTINATION "${licences}/nanobind")
 
 # Shared libraries that a user's machine may lack, such as SentencePiece, go into the wheel too.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   # Unlike RUNPATH, RPATH also holds for the libraries that those need.
   target_link_options(gpt2_python PRIVATE LINKER:--disable-new-dtags)
   set_target_properties(gpt2_python PROPERTIES INSTALL_RPATH "$ORIGIN/libs")
+  install(CODE "set(licences \"${licences}\")")
   install(CODE [[
     file(GET_RUNTIME_DEPENDENCIES MODULES "$<TARGET_FILE:gpt2_python>" RESOLVED_DEPENDENCIES_VAR needed
       PRE_EXCLUDE_REGEXES "^ld" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+)\\.")
@@ -50,5 +58,14 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
       file(REAL_PATH "${library}" content)
       cmake_path(GET library FILENAME name)
       file(INSTALL "${content}" DESTINATION "${CMAKE_INSTALL_PREFIX}/libgpt2/libs" RENAME "${name}")
-    endforeach()]] COMPONENT python)
+
+      execute_process(COMMAND dpkg-query --search "*/${name}" OUTPUT_VARIABLE owner ERROR_QUIET)
+      string(REGEX MATCH "^[^:,]+" package "${owner}")
+      file(REAL_PATH "/usr/share/doc/${package}/copyright" licence)
+      if(EXISTS "${licence}")
+        file(INSTALL "${licence}" DESTINATION "${licences}/${name}")
+      else()
+        message(WARNING "The wheel holds ${name}. Add its licence before passing the wheel on.")
+      endif()
+    endforeach()]])
 endif()

@@ -44,10 +44,23 @@ install_wheel() {
   wheel=$(echo "$build"/wheels/libgpt2-*.whl)
   echo "${wheel##*/}: $(wc -c <"$wheel") bytes"
   [[ $(wc -c <"$wheel") -le 5000000 ]] || die "the wheel is larger than 5 MB"
+  if python3 -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then
+    [[ $wheel == *-cp312-abi3-* ]] || die "the wheel is not built for the stable ABI"
+  fi
   quietly wheel/bin/pip install --no-compile "$wheel"
 }
 install_checkout() { quietly checkout/bin/pip install --no-compile ./sources; }
 install_git() { quietly git/bin/pip install --no-compile "git+file://$work/libgpt2.git"; }
+
+# check_licences SITE_PACKAGES: what is compiled in, and each library that comes along.
+check_licences() {
+  local name
+  for name in dlpack nanobind nlohmann_json spdlog utf8proc xgrammar "$1"/libgpt2/libs/*; do
+    [[ $name != *'/*' ]] || continue
+    compgen -G "$1/libgpt2-*.dist-info/licenses/${name##*/}/*" >/dev/null ||
+      die "the package lacks the licence of ${name##*/}"
+  done
+}
 
 [[ $# -gt 0 ]] || set -- wheel checkout git
 for kind in "$@"; do
@@ -57,6 +70,7 @@ for kind in "$@"; do
     grep -Ev "vdso|ld-linux|lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+)\.|/libgpt2/libs/"; then
     die "the module needs those libraries, which a user's machine may lack"
   fi
+  check_licences "$(echo "$kind"/lib/*/site-packages)"
   export HF_HUB_OFFLINE=1
   quietly "$kind/bin/python" -W error readme.py
   # picoGPT's README has this greedy continuation.
