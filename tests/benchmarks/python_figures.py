@@ -173,32 +173,30 @@ def requests(_: argparse.Namespace) -> Iterator[Figure]:
 
 def generation(arguments: argparse.Namespace) -> Iterator[Figure]:
     """At int8, where a token is quickest, and so Python's share is largest."""
-    model, tokens = real_model("gpt2"), 512
+    folder, prompt, tokens = real_model("gpt2"), "The old map", 256
     controls: libgpt2.Controls = {"seed": 3, "max_tokens": tokens, "ignore_eos": True}
-    command = [str(BUILD / "bin/generate"), "--model", str(model), "--device", "cpu", "--json"]
-    command += [
-        "--prompt",
-        "The old map",
-        "--seed",
-        "3",
-        "--max-tokens",
-        str(tokens),
-        "--ignore-eos",
-    ]
-    ways: dict[str, Callable[[libgpt2.Engine], object]] = {
-        "generate": lambda ours: ours.generate("The old map", **controls),
-        "stream": lambda ours: list(ours.stream("The old map", **controls)),
-    }
-    shares: dict[str, list[float]] = {way: [] for way in ways}
-    for _ in range(arguments.rounds):
-        for way, work in ways.items():
+    command = [str(BUILD / "bin/generate"), "--model", str(folder), "--prompt", prompt]
+    command += f"--device cpu --json --seed 3 --max-tokens {tokens} --ignore-eos".split()
+    model = libgpt2.Model(folder, precision="int8")
+
+    def rate_of(way: str) -> float:
+        if way == "the program":
             report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-            rate = float(re.findall(r"([\d.]+) tokens/s", report)[-1])
-            # A new engine has learned no drafts from the last round's text.
-            ours = libgpt2.Engine(model, precision="int8")
-            shares[way].append(tokens / seconds_of(functools.partial(work, ours)) / rate)
-    for way, values in shares.items():
-        yield Figure(f"`{way}`: share of the program's speed", statistics.median(values), 0.97)
+            return float(re.findall(r"([\d.]+) tokens/s", report)[-1])
+        # A new engine has learned no drafts from the last round's text.
+        ours = libgpt2.Engine(model)
+        if way == "`generate`":
+            return tokens / seconds_of(lambda: ours.generate(prompt, **controls))
+        return tokens / seconds_of(lambda: list(ours.stream(prompt, **controls)))
+
+    # The program runs between the two, so that both are compared with a run next to theirs.
+    ways = ["`generate`", "the program", "`stream`"]
+    rounds = [{way: rate_of(way) for way in ways} for _ in range(arguments.rounds)]
+    for way in ways:
+        report_progress(f"{way}: {', '.join(f'{rates[way]:.0f}' for rates in rounds)} tokens/s")
+    for way in ways[::2]:
+        share = statistics.median(rates[way] / rates["the program"] for rates in rounds)
+        yield Figure(f"{way}: share of the program's speed", share, 0.97)
 
 
 def minimal_pairs(count: int) -> list[str]:
@@ -224,8 +222,8 @@ def pairs(arguments: argparse.Namespace) -> Iterator[Figure]:
             minicons().sequence_score(part[start : start + size], bos_token=True)
 
     theirs(texts[:8], 8)
-    sizes = [8, 16, 32, 64, 128, 256]
-    best = min(sizes, key=lambda size: seconds_of(lambda: theirs(texts[:256], size)))
+    sizes = [8, 16, 32, 64, 128]
+    best = min(sizes, key=lambda size: seconds_of(lambda: theirs(texts[:128], size)))
     their_seconds = seconds_of(lambda: theirs(texts, best))
     our_seconds = seconds_of(lambda: engine().score(texts, bos=True))
     yield Figure(f"{arguments.pairs} pairs: minicons at batch {best}, s", their_seconds)
