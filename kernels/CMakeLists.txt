@@ -28,6 +28,11 @@ elseif(APPLE AND CMAKE_OSX_ARCHITECTURES)
   set(processor ${CMAKE_OSX_ARCHITECTURES})
 endif()
 
+if(EMSCRIPTEN)
+  include("${PROJECT_SOURCE_DIR}/cmake/WasmKernels.cmake")
+  return()
+endif()
+
 # With g++'s -O3 this path is a tenth faster, and more than twice the size.
 gpt2_add_kernels(portable "$<$<CXX_COMPILER_ID:GNU>:-O2$<SEMICOLON>-ftree-vectorize>")
 if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL x64)

@@ -22,7 +22,9 @@ add_subdirectory(sampling)
 add_subdirectory(engine)
 add_subdirectory(c)
 
-include("${PROJECT_SOURCE_DIR}/cmake/SharedLibrary.cmake")
+if(NOT EMSCRIPTEN)
+  include("${PROJECT_SOURCE_DIR}/cmake/SharedLibrary.cmake")
+endif()
 # Our own tests reach inside the library, so for them it is always the archive. MSVC's DLL lacks the
 # C++ API.
 if(BUILD_SHARED_LIBS AND NOT PROJECT_IS_TOP_LEVEL AND NOT MSVC)

@@ -46,20 +46,26 @@ build_fmt() {
   quietly cmake --build "$folder" --target install
 }
 
-# cross_build PRESET NAME=PACKAGE...: NAME is a dependency's, as FetchContent spells it.
-cross_build() {
-  local preset=$1 pair packages=(fmtlib) flags=()
+# use_sources PRESET NAME=PACKAGE...: adds to $flags what has CMake build the libraries from the
+# system's sources. NAME is a dependency's, as FetchContent spells it.
+use_sources() {
+  local preset=$1 pair packages=(fmtlib)
   shift
-  for pair in SPDLOG=spdlog NLOHMANN_JSON=nlohmann-json3 UTF8PROC=utf8proc CATCH2=catch2 \
-    EIGEN=eigen3 "$@"; do
+  for pair in SPDLOG=spdlog NLOHMANN_JSON=nlohmann-json3 UTF8PROC=utf8proc "$@"; do
     packages+=("${pair#*=}")
     flags+=("-DFETCHCONTENT_SOURCE_DIR_${pair%=*}=$sources/${pair#*=}")
   done
   unpack_sources "${packages[@]}"
   build_fmt "$preset"
-  configure "$preset" "${flags[@]}" -DSPDLOG_FMT_EXTERNAL=ON \
-    "-DCMAKE_FIND_ROOT_PATH=$build/$preset/fmt/prefix" -DCMAKE_PREFIX_PATH=/
-  compile "$preset" all
+  flags+=(-DSPDLOG_FMT_EXTERNAL=ON "-DCMAKE_FIND_ROOT_PATH=$build/$preset/fmt/prefix" -DCMAKE_PREFIX_PATH=/)
+}
+
+# cross_build PRESET NAME=PACKAGE...
+cross_build() {
+  local flags=()
+  use_sources "$@" CATCH2=catch2 EIGEN=eigen3
+  configure "$1" "${flags[@]}"
+  compile "$1" all
 }
 
 # cross_test PRESET [CTEST FLAGS]

@@ -28,7 +28,7 @@ has_grammar() { [[ -f $1/CMakeCache.txt && $(cached "$1" GPT2_GRAMMAR) == ON ]];
 # needs_grammar BUILD_FOLDER PRESET [CMAKE FLAGS]: a folder that has it keeps it.
 needs_grammar() {
   case $2 in
-    cuda-* | fuzz | gpu-check) false ;;
+    cuda-* | emscripten | fuzz | gpu-check) false ;;
     release) $wants_grammar || has_grammar "$1" || [[ " $* " == *" -DGPT2_BUILD_TESTS=ON "* ]] ;;
     *) true ;;
   esac

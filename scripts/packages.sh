@@ -45,6 +45,8 @@ lint      git                                              git                  
 lint      clang-format                                     clang-format          clang-format
 lint      clang-tidy                                       clang-tidy            llvm
 lint      shellcheck                                       shellcheck            shellcheck
+web       cmake                                            cmake                 cmake
+web       ninja                                            ninja-build           ninja
 venv      venv                                             python3-venv          python
 END
 }

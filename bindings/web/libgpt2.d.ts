@@ -1,7 +1,7 @@
 // libgpt2 in a page, a worker or Node. Fields mean what their namesakes in the C++ headers do.
 // A field that is unknown, or of the wrong type, is refused by name.
 
-/** One file that `convert` wrote. A string is a URL. A `File` is a `Blob`. */
+/** One file that `convert` wrote. A string is a URL, or in Node a path too. A `File` is a `Blob`. */
 export type Source = string | URL | Response | Blob | ArrayBuffer | ArrayBufferView;
 
 export type Precision = "int8" | "f16" | "f32";
@@ -119,6 +119,8 @@ export interface Request {
   resume?: ArrayLike<number>;
   /** Higher goes first, and pauses lower if it needs the room. */
   priority?: number;
+  /** May change the logits before each token. Both arrays are valid only during the call. */
+  onLogits?: (inView: Int32Array, logits: Float32Array) => void;
 }
 
 /** A text to score, of any length. */
@@ -143,6 +145,8 @@ export interface ScoreRequest {
   /** Fills `Scores.hidden`. 0 is the embedding, and -1 the last layer. */
   hiddenLayers?: ArrayLike<number>;
   priority?: number;
+  /** Gets the logits that follow each token, which are valid only during the call. */
+  onLogits?: (position: number, logits: Float32Array) => void;
 }
 
 export interface Word {

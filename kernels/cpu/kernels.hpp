@@ -196,5 +196,8 @@ extern const Kernels table;
 namespace neon {
 extern const Kernels table;
 }
+namespace wasm {
+extern const Kernels table;
+}
 
 }  // namespace gpt2::kernels

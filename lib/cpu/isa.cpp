@@ -20,7 +20,12 @@ std::vector<const kernels::Kernels*> usable_kernels() {
 #elif defined(GPT2_ARM_64)
   if (processor().dot_product) usable.push_back(&kernels::neon::table);
 #endif
+#ifdef __wasm__
+  // Each build holds one set, and the choice is made among builds.
+  usable.push_back(&kernels::wasm::table);
+#else
   usable.push_back(&kernels::portable::table);
+#endif
   return usable;
 }
 

@@ -81,12 +81,11 @@ class BufferPlacer {
     ++layout_.layers;
     const int head_size = layout_.head_size = stage.to.width / stage.heads;
     const bool half = precision_ != Precision::f32;
-    const std::size_t column_bytes =
-        std::size_t{half ? 2U : 4U} * kernels::page_positions * capacity_.pages;
+    const std::uint64_t column_bytes =
+        std::uint64_t{half ? 2U : 4U} * kernels::page_positions * capacity_.pages;
     // A head's pages lie together, so that a long context is read in long streams.
     stage.head_bytes = column_bytes * (head_size + round_up(head_size, kernels::lanes));
-    auto* keys =
-        arena_.take<std::byte>(std::uint64_t{stage.head_bytes} * stage.heads, Use::kv).data();
+    auto* keys = arena_.take<std::byte>(stage.head_bytes * stage.heads, Use::kv).data();
     stage.first_head = {half, head_size, keys,
                         keys != nullptr ? keys + column_bytes * head_size : nullptr};
     bind(stage.from);

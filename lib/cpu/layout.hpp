@@ -44,7 +44,7 @@ struct Attention {
   Activations to;
   model::Rows rows;
   kernels::HeadCache first_head = {};
-  std::size_t head_bytes = 0;
+  std::uint64_t head_bytes = 0;
 
   kernels::HeadCache cache(int head) const {
     kernels::HeadCache cache = first_head;

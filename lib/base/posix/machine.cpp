@@ -28,12 +28,16 @@ namespace gpt2 {
 namespace {
 
 /// Empty if there is no such file. The kernel's files have no size, so they are no `Source`.
-std::string read_system_file(const std::string& path) {
+std::string read_system_file([[maybe_unused]] const std::string& path) {
+#ifdef __EMSCRIPTEN__
+  return {};
+#else
   const auto close = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"));
   if (!file) return {};
   std::array<char, 8192> buffer{};
   return {buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file.get())};
+#endif
 }
 
 /// The number after `label` at the start of a line. None for "max" or -1, which mean no limit.

@@ -17,7 +17,7 @@ std::optional<SharedLibrary> SharedLibrary::open(const std::string& name, std::s
 void* SharedLibrary::address_of(const char* name) const noexcept { return dlsym(handle_, name); }
 
 std::string SharedLibrary::path() const {
-#if __has_include(<link.h>)
+#if __has_include(<link.h>) && !defined(__EMSCRIPTEN__)
   const link_map* map = nullptr;
   if (dlinfo(handle_, RTLD_DI_LINKMAP, &map) == 0) return map->l_name;
 #endif

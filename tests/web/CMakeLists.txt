@@ -1,0 +1,12 @@
+# Built with Emscripten, for bits.test.mjs to run.
+add_custom_target(web_primitives)
+foreach(set simd signed)
+  add_executable(primitives_${set} EXCLUDE_FROM_ALL primitives_test.cpp)
+  gpt2_compile_options(primitives_${set})
+  target_include_directories(primitives_${set} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_compile_definitions(primitives_${set} PRIVATE GPT2_ISA=wasm)
+  target_link_options(primitives_${set} PRIVATE -sAUTO_NATIVE_LIBRARIES=0)
+  add_dependencies(web_primitives primitives_${set})
+endforeach()
+target_compile_definitions(primitives_signed PRIVATE GPT2_SIGNED_WEIGHTS=1)
+target_compile_options(primitives_signed PRIVATE -mrelaxed-simd)
