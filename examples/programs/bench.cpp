@@ -15,6 +15,7 @@ namespace {
 constexpr const char* examples =
     R"(  bench
   bench --batch-size 16 --threads 2
+  bench --work generation --prompt "The old map" --prompt "Dear Sir," --rounds 1
   bench --work prompt --profile
   GPT2_ISA=avx2 bench --precision f32 --rounds 5 --no-limits --json)";
 
@@ -23,6 +24,7 @@ struct Flags {
   int tokens = 0;
   int rounds = 3;
   std::vector<Work> works = {Work::prompt, Work::generation, Work::late, Work::scoring};
+  Texts texts;
   bool profile = false;
   bool limits = true;
   EngineFlags engine;
@@ -46,6 +48,9 @@ Flags parse_flags(Arguments arguments) {
   command_line.add({
       {"prompt-tokens", &flags.prompt_tokens, "N", "The prompt's length (default: 512)", 1},
       {"tokens", &flags.tokens, "N", "Tokens that each request generates (default: 128)", 1},
+      {"prompt", &flags.texts.prompts, "TEXT",
+       "Generation continues each such text in turn (default: random tokens)"},
+      {"greedy", &flags.texts.greedy, "", "Generate the likeliest tokens, in place of sampling"},
       {"rounds", &flags.rounds, "N", "Speeds are medians over this many rounds", 1},
       {"profile", &flags.profile, "", "Show where the time goes, stage by stage, on a CPU"},
       flags.engine.no_draft(),
@@ -67,8 +72,10 @@ int length(const char* flag, int asked, int usual, int most) {
 
 Timing time_once(Work work, Workload& workload, const Measurements& sizes) {
   if (work == Work::prompt) return workload.prompt(sizes.prompt_tokens);
-  if (work == Work::generation) return workload.generation(sizes.plan.batch_size, 1, sizes.tokens);
-  if (work == Work::late) return workload.generation(1, sizes.late_position, sizes.tokens);
+  const int room = sizes.late_position;
+  if (work == Work::generation)
+    return workload.generation(sizes.plan.batch_size, 1, room, sizes.tokens);
+  if (work == Work::late) return workload.generation(1, room, room, sizes.tokens);
   return workload.scoring(sizes.plan.context);
 }
 
@@ -88,7 +95,7 @@ Measurements measure_engine(Flags flags) {
   if (flags.profile && engine.profile().empty()) {
     fail(ErrorCode::invalid_input, "--profile needs --device cpu; on a GPU, use Nsight Systems");
   }
-  Workload workload(engine);
+  Workload workload(engine, flags.texts);
   measured.first_token_seconds = measured.load_seconds + workload.prompt(1).seconds;
 
   // Every run stays inside the context, so that no window is recomputed.

@@ -6,7 +6,7 @@ from results import OURS, Entry, Results, fastest, ours_in, peers_in
 from workloads import PEERS, Row
 
 TITLES = {
-    "generation": "Generation",
+    "generation": "Sampled generation",
     "late": "Generation at positions 896–1,023",
     "prompt": "512-token prompt",
     "batch": "Generation, batch 16",

@@ -29,7 +29,9 @@ PILOT_TOKENS = 16
 # A peer below this share of its row's rival is timed only once. Most of a round would go on those.
 CONTENDING_SHARE = 2 / 3
 # The pilot that picks the modes for each race. The other races have only one mode to pick from.
-PILOTS = {name: name for name in WORKLOADS if name != "scoring"} | {"first-token": "generation"}
+PILOTS = {name: name for name in WORKLOADS if name != "scoring"}
+PILOTS |= {"first-token": "generation", "greedy": "generation"}
+LOOKUP_DRAFTS = (3, 10)
 
 
 @contextmanager
@@ -109,6 +111,12 @@ def line_up(race: str, rows: list[Row], peers: list[Peer], results: Results) -> 
     for peer in peers:
         if race not in PILOTS or len(peer.modes) == 1:
             entries += [mode for mode in peer.modes if any(peers_in(row, [mode]) for row in rows)]
+    if race == "greedy":
+        entries = [
+            replace(entry, setting=f"{entry.setting}, drafts of {drafts}")
+            for entry in entries
+            for drafts in LOOKUP_DRAFTS
+        ]
     ours = [Entry(OURS, mode) for mode in dict.fromkeys(row.our_mode for row in rows)]
     return ours + [replace(entry, rates=[]) for entry in entries]
 

@@ -57,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
         "--text", type=Path, help="in UTF-8; by default $GPT2_TEST_DATA/text/wiki.test.raw"
     )
     parser.add_argument("--windows", type=int, default=16, help="by default 16")
-    parser.add_argument("--models", nargs="+", choices=MODEL_OWNERS, default=list(MODEL_OWNERS))
+    parser.add_argument("--models", nargs="+", choices=MODEL_OWNERS, default=["gpt2", "distilgpt2"])
     parser.add_argument("--precisions", nargs="+", choices=GATES, default=list(GATES))
     arguments = parser.parse_args()
     if arguments.text is None:

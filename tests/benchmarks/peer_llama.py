@@ -9,6 +9,7 @@ from pathlib import Path
 
 import llama_cpp as llama
 import numpy as np
+from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 from numpy.typing import NDArray
 from workloads import Workload
 
@@ -135,6 +136,20 @@ class Engine:
             position += len(texts[0])
             texts = logits.argmax(axis=1, keepdims=True).tolist()
             on_step(texts[0][0])
+
+    def look_up(self, prompt: list[int], count: int, drafts: int) -> list[int]:
+        """Greedy, with the guesses of llama-cpp-python's prompt lookup."""
+        guess = LlamaPromptLookupDecoding(max_ngram_size=3, num_pred_tokens=drafts)
+        text = [*prompt, int(self.decode([prompt], 0, wanted=1).argmax())]
+        while (left := len(prompt) + count - len(text)) > 0:
+            rows = [text[-1], *guess(np.array(text)).tolist()][:left]
+            drawn = self.decode([rows], len(text) - 1, wanted=len(rows)).argmax(axis=1).tolist()
+            kept = 1
+            while kept < len(rows) and rows[kept] == drawn[kept - 1]:
+                kept += 1
+            text += drawn[:kept]
+            llama.llama_memory_seq_rm(llama.llama_get_memory(self.context), 0, len(text) - 1, -1)
+        return text[len(prompt) :]
 
     def logits(self, tokens: list[int]) -> NDArray[np.float32]:
         return self.decode([tokens], 0, wanted=len(tokens))

@@ -43,6 +43,14 @@ class Engine:
                 tokens, cache = output.logits.argmax(dim=-1), output.cache
                 on_step(int(tokens[0]))
 
+    def look_up(self, prompt: list[int], count: int, drafts: int) -> list[int]:
+        """Greedy, with its own prompt lookup."""
+        lengths = {"min_new_tokens": count, "max_new_tokens": count}
+        text = self.model.generate(
+            torch.tensor([prompt]), do_sample=False, prompt_lookup_num_tokens=drafts, **lengths
+        )
+        return list(text[0, len(prompt) :].tolist())[:count]
+
     def logits(self, tokens: list[int]) -> NDArray[np.float32]:
         with torch.inference_mode():
             return np.asarray(self.model(torch.tensor([tokens]), use_cache=False).logits[0])

@@ -8,7 +8,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
-MODEL_OWNERS = {"gpt2": "openai-community", "distilgpt2": "distilbert"}
+MODEL_OWNERS = {
+    "gpt2": "openai-community",
+    "distilgpt2": "distilbert",
+    "gpt2-medium": "openai-community",
+}
 
 
 def run_program(name: str, *arguments: object, stdin: str = "") -> str:
@@ -34,7 +38,7 @@ def real_model(name: str) -> Path:
     for folder in folders:
         if (folder / "model.safetensors").is_file():
             return folder
-    sys.exit(f"error: {folders[0]} is missing; ./run test downloads it")
+    sys.exit(f"error: {folders[0]} is missing; ./run generate --model {name} downloads it")
 
 
 def peak_bytes(max_rss: int) -> int:

@@ -48,11 +48,12 @@ def print_section(title: str, note: str, table: list[list[str]]) -> None:
 
 
 def print_targets(rows: list[Row], results: Results) -> None:
-    table = [["work", OURS, "best peer", "its speed", "ratio", "target", "of the limit", "target"]]
+    rivals = ["best peer", "its speed", "ratio", "target"]
+    table = [["work", OURS, "tokens a pass", *rivals, "of the limit", "target"]]
     for row in rows:
         entries = results.races[row.race]
         ours, rival = ours_in(row, entries), rival_in(row, entries)
-        cells = [row.title, speed(row.race, ours)]
+        cells = [row.title, speed(row.race, ours), f"{ours.tokens_per_pass:.2f}"]
         cells += [rival.name, speed(row.race, rival)] if rival else ["none ran", ""]
         cells += against(ratios(ours, rival) if rival else [], row.least_ratio, ".2f")
         share, target = against(ours.shares.get(row.limit, []), row.least_share, ".0%")
@@ -61,7 +62,8 @@ def print_targets(rows: list[Row], results: Results) -> None:
         f"GPT-2 124M on {results.machine}, {results.threads} threads. Tokens a second, as the "
         f"median (lowest-highest) of {results.rounds} rounds.\nA ratio is how many times faster "
         "libgpt2 is, within each round. The best peer is the fastest mode that\npasses the "
-        "fidelity gate; from a converted file, it is the fastest of all."
+        "fidelity gate; against prompt lookup, at any fidelity and from a converted "
+        "file,\nit is the fastest of all."
     )
     print_section("Targets", note, table)
 

@@ -22,6 +22,7 @@ class Entry:
     rates: list[float] = field(default_factory=list)
     peak_bytes: int = 0
     idle_bytes: int = 0  # Python and its imports, which the peak includes.
+    tokens_per_pass: float = 1
     # From our bench program, one for each round.
     shares: dict[str, list[float]] = field(default_factory=dict)
 

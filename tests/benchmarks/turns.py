@@ -1,6 +1,7 @@
 """One turn of one engine in a race, in a process of its own."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +9,9 @@ from pathlib import Path
 from peers import Peer, RunError, ask, run
 from project import BUILD, run_program
 from results import OURS, Entry, Results
-from workloads import WORKLOADS, Workload
+from workloads import PROMPTS, WORKLOADS, Workload
 
-PROMPT = "The lighthouse keeper climbed to the top of"
+PROMPT = PROMPTS[0]
 # Tokenizing takes so little time that a turn is the best of several.
 TOKENIZING_TRIES = 5
 
@@ -31,13 +32,23 @@ class Turns:
             return len(self.our_tokens) / (self.our_tokenizing() if ours else self.tiktoken())
         return (self.our_rate if ours else self.their_rate)(entry, WORKLOADS[race])
 
+    def prompts_for(self, work: Workload) -> Sequence[str]:
+        if work.kind != "late":
+            return PROMPTS
+        # bench cuts each to its length in tokens.
+        text = self.text.read_text(encoding="utf-8-sig")
+        return [text[len(text) * part // 4 :][: 8 * work.prompt_tokens] for part in range(4)]
+
     def our_rate(self, entry: Entry, work: Workload) -> float:
-        lengths = ["--tokens", work.tokens] if work.tokens else []
-        lengths += ["--prompt-tokens", work.prompt_tokens] if work.kind == "prompt" else []
+        precision, _, drafts = entry.mode.partition(", ")
         flags = [
             *("--json", "--rounds", 1, "--work", work.kind, "--batch-size", work.batch_size),
-            *("--model", self.folder, "--precision", entry.mode, "--device", "cpu", *lengths),
-            "--no-draft",  # The peers give one token a pass too.
+            *("--model", self.folder, "--precision", precision, "--device", "cpu"),
+            *(["--tokens", work.tokens] if work.tokens else []),
+            *(["--prompt-tokens", work.prompt_tokens] if work.kind == "prompt" else []),
+            *(["--greedy"] if work.greedy else []),
+            *(["--no-draft"] if drafts == "no drafts" else []),
+            *(f"--prompt={prompt}" for prompt in self.prompts_for(work)),
         ]
         report = json.loads(run_program("bench", *flags, "--threads", self.results.threads))
         figure = "late_generation" if work.kind == "late" else work.kind
@@ -45,6 +56,8 @@ class Turns:
         entry.peak_bytes = max(entry.peak_bytes, report["peak_bytes"])
         for name, limit in report.get("limits", {}).items():
             self.results.limits.setdefault(name, []).append(limit)
+        if passes := report.get(f"{figure}_tokens_per_pass"):
+            entry.tokens_per_pass = passes
         for name, share in report.get("shares", {}).items():
             entry.shares.setdefault(name.removeprefix(f"{figure}_"), []).append(share)
         return float(report[f"{figure}_tokens_per_second"])
@@ -53,6 +66,9 @@ class Turns:
         peer = self.peers[entry.engine]
         if work.kind == "scoring":
             return float(peer.ask("score", entry, count=work.prompt_tokens).answer())
+        if work.greedy:
+            job = peer.ask("look_up", entry, work=asdict(work), prompts=self.prompt_tokens)
+            return float(job.answer())
         done = peer.ask("time", entry, works=[asdict(work)], pilot=False)
         entry.peak_bytes = max(entry.peak_bytes, done.peak_bytes)
         entry.idle_bytes = done.answer()["idle_bytes"]
@@ -65,8 +81,9 @@ class Turns:
         return file
 
     @cached_property
-    def prompt_tokens(self) -> list[int]:
-        return list(json.loads(run_program("tokenize", "--model", self.folder, "--text", PROMPT)))
+    def prompt_tokens(self) -> list[list[int]]:
+        flags = ("--model", self.folder, "--text")
+        return [json.loads(run_program("tokenize", *flags, prompt)) for prompt in PROMPTS]
 
     def our_start(self, entry: Entry) -> float:
         model = self.converted if "converted" in entry.mode else self.folder
@@ -82,7 +99,7 @@ class Turns:
             flash = int("flash" in entry.setting)
             program = peer.store / "first_token"
             return time_start(program, peer.files[entry.mode], PROMPT, peer.threads, flash)
-        return peer.ask("greedy", entry, prompt=self.prompt_tokens, count=1).seconds
+        return peer.ask("greedy", entry, prompt=self.prompt_tokens[0], count=1).seconds
 
     @cached_property
     def our_tokens(self) -> list[int]:

@@ -7,7 +7,7 @@ A peer that runs the model is a file peer_NAME.py with:
   MODES              each way to store the weights, with its precision; f32 comes first
   SETTINGS           the ways to run a mode that may be its fastest, and more in BATCH_SETTINGS
   convert            writes the model in one mode
-  Engine             as below
+  Engine             as below, and with `look_up` or `score` if it is in those races
 """
 
 import importlib
@@ -119,6 +119,22 @@ class Jobs:
         engine = self.open(**how)
         rates = [rate(engine, Workload(**work), pilot) for work in works]
         return {"rates": rates, "idle_bytes": self.idle_bytes}
+
+    def look_up(self, work: dict[str, Any], prompts: list[list[int]], **how: Any) -> float:
+        """Tokens a second with prompt lookup, less the time of the prompts."""
+        engine, sizes = self.open(**how), Workload(**work)
+        drafts = int(how["setting"].split()[-1])
+        engine.reserve(sizes)
+        time_steps(engine, prompts[:1], 1)
+        seconds = 0.0
+        for prompt in prompts:
+            seconds -= time_steps(engine, [prompt], 1)[0]
+            start = time.perf_counter()
+            tokens = engine.look_up(prompt, sizes.tokens + 1, drafts)
+            seconds += time.perf_counter() - start
+            if len(tokens) != sizes.tokens + 1:
+                raise RuntimeError(f"it generated {len(tokens)} tokens, not {sizes.tokens + 1}")
+        return len(prompts) * sizes.tokens / seconds
 
     def score(self, count: int, **how: Any) -> float:
         """Tokens a second, for the second of two texts."""

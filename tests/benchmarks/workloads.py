@@ -14,24 +14,40 @@ PEERS = {
 ENGINES = ("llama", "ctranslate2", "onnx", "transformers")
 
 
+# Drafts and the bound on the head gain more on some texts than on others, so these vary in kind.
+PROMPTS = (
+    "The lighthouse keeper climbed to the top of",
+    "Researchers who study deep-sea corals reported that",
+    '"I never asked for this," she said, and',
+    "The city council voted on Tuesday to",
+    "To make a good loaf of bread, you first",
+    "The game's second level opens in a ruined",
+    "Thank you for your letter of last week. We",
+    "Interest rates rose again in March, which",
+)
+
+
 @dataclass(frozen=True)
 class Workload:
     kind: str  # As our bench program's --work names it.
     prompt_tokens: int
     tokens: int = 0  # Timed for each request, after the one that comes with the prompt.
     batch_size: int = 1
+    greedy: bool = False  # Then the peers draft too, by prompt lookup.
 
     @property
     def positions(self) -> int:
         return self.prompt_tokens + self.tokens
 
 
-# bench generates after a prompt of one token, and its late run ends where the context does.
+# libgpt2 samples from real prompts. Without prompt lookup a peer's speed does not depend on the
+# text, so it takes the likeliest tokens, which costs it less, after random ones.
 WORKLOADS = {
-    "generation": Workload("generation", prompt_tokens=1, tokens=128),
+    "generation": Workload("generation", prompt_tokens=8, tokens=128),
+    "greedy": Workload("generation", prompt_tokens=16, tokens=128, greedy=True),
     "late": Workload("late", prompt_tokens=CONTEXT - 128, tokens=128),
     "prompt": Workload("prompt", prompt_tokens=512),
-    "batch": Workload("generation", prompt_tokens=1, tokens=128, batch_size=16),
+    "batch": Workload("generation", prompt_tokens=8, tokens=128, batch_size=16),
     "scoring": Workload("scoring", prompt_tokens=CONTEXT),
 }
 
@@ -54,21 +70,22 @@ class Row:
 
 # fmt: off
 ROWS = [
-    Row("generation", "generation, int8, 128 tokens", "generation",
-        least_ratio=1.8, limit="read", least_share=0.85),
-    Row("generation", "the same, against llama.cpp", "generation",
-        peers=("llama",), least_ratio=2),
-    Row("late", "generation at positions 896-1,023", "late",
-        least_ratio=2, limit="read", least_share=0.8),
+    Row("generation", "sampled generation, int8, 128 tokens", "generation", limit="read"),
+    Row("generation", "the same, against llama.cpp at any fidelity", "generation",
+        peers=("llama",), gated=False, least_ratio=3),
+    Row("generation", "the same without drafts", "generation", our_mode="int8, no drafts",
+        limit="read"),
+    Row("late", "sampled generation at positions 896-1,023", "late", least_ratio=2.7, limit="read"),
+    Row("greedy", "greedy generation, against prompt lookup", "greedy",
+        peers=("llama", "transformers"), gated=False, least_ratio=2),
     Row("prompt", "512-token prompt, int8", "prompt",
-        least_ratio=1.5, limit="multiply", least_share=0.65),
-    Row("batch", "generation, int8, batch 16", "batch",
-        least_ratio=2.3),
+        least_ratio=1.5, limit="multiply", least_share=0.7),
+    Row("batch", "sampled generation, int8, batch 16", "batch", least_ratio=3),
     Row("scoring", "scoring 1,024-token texts, f32", "scoring", our_mode="f32",
-        peers=("transformers",), least_ratio=1.3, limit="multiply", least_share=0.75),
-    Row("f16", "generation, f16", "generation", our_mode="f16",
+        peers=("transformers",), least_ratio=1.7, limit="multiply", least_share=0.75),
+    Row("f16", "sampled generation, f16", "generation", our_mode="f16",
         precision="f16", least_ratio=1.4, limit="read", least_share=0.8),
-    Row("f32", "generation, f32", "generation", our_mode="f32",
+    Row("f32", "sampled generation, f32", "generation", our_mode="f32",
         precision="f32", least_ratio=1.4, limit="read", least_share=0.8),
     Row("first-token", "first token from Hugging Face's file", "first-token",
         peers=("transformers",), least_ratio=10),

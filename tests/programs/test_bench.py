@@ -14,6 +14,13 @@ class Bench(ProgramTest):
         self.assertGreater(report["peak_bytes"], 1 << 20)
         self.assertNotIn("limits", report)
 
+    def test_greedy_text_from_given_prompts_gains_from_drafts(self) -> None:
+        flags = ("--work", "generation", "--tokens", 40, "--rounds", 1, "--no-limits", "--json")
+        flags += ("--prompt", "The old map", "--prompt", "word " * CONTEXT, "--greedy")
+        self.assertGreater(self.call("bench", *flags).record["generation_tokens_per_pass"], 1)
+        plain = self.call("bench", *flags, "--no-draft").record
+        self.assertEqual(plain["generation_tokens_per_pass"], 1)
+
     def test_a_share_is_the_work_done_over_the_limit(self) -> None:
         report = self.call("bench", *SMALL, "--device", "cpu", "--json").record
         # Two layers of width 39 have 12 * 39 * 39 weights each, and a weight takes two operations.

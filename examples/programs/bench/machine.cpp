@@ -18,34 +18,29 @@
 namespace cli {
 namespace {
 
-/// Repeats `work` on every thread for a while, and returns the best total of what it reports a
-/// second.
-double best_rate(std::size_t threads, int tries, const std::function<double(std::size_t)>& work) {
-  double best = 0;
-  for (int attempt = 0; attempt < tries; ++attempt) {
-    check_interrupt();
-    const Stopwatch stopwatch;
-    const auto repeat = [&](std::size_t thread) {
-      double done = 0;
-      while (stopwatch.seconds() < 0.05) done += work(thread);
-      return done;
-    };
-    std::vector<std::future<double>> others;
-    for (std::size_t thread = 1; thread < threads; ++thread) {
-      others.push_back(std::async(std::launch::async, repeat, thread));
-    }
-    double done = repeat(0);
-    for (std::future<double>& other : others) done += other.get();
-    best = std::max(best, done / stopwatch.seconds());
+/// Repeats `work` on every thread for a moment, and returns the total of what it reports a second.
+double rate_of(std::size_t threads, const std::function<double(std::size_t)>& work) {
+  check_interrupt();
+  const Stopwatch stopwatch;
+  const auto repeat = [&](std::size_t thread) {
+    double done = 0;
+    while (stopwatch.seconds() < 0.02) done += work(thread);
+    return done;
+  };
+  std::vector<std::future<double>> others;
+  for (std::size_t thread = 1; thread < threads; ++thread) {
+    others.push_back(std::async(std::launch::async, repeat, thread));
   }
-  return best;
+  double done = repeat(0);
+  for (std::future<double>& other : others) done += other.get();
+  return done / stopwatch.seconds();
 }
 
 /// Memory moves in whole cache lines, so one word of each is enough, whatever the instruction set.
 /// A core fetches more lines at once from several distant streams than from one.
 double read_lines(std::span<const std::uint64_t> words, std::size_t streams) {
   constexpr std::size_t line = 8;
-  constexpr std::size_t ahead = 16 * line;
+  const std::size_t ahead = 128 / streams * line;
   // An odd number of lines apart, the streams do not compete for the same cache sets.
   const std::size_t part = (((words.size() - ahead) / streams / line - 1) | 1U) * line;
   std::uint64_t sum = 0;
@@ -59,31 +54,39 @@ double read_lines(std::span<const std::uint64_t> words, std::size_t streams) {
   return static_cast<double>(streams * part * sizeof sum);
 }
 
-double read_rate(std::size_t threads, std::uint64_t weights_bytes) {
-  constexpr std::size_t huge_page = gpt2::MiB(2);
-  // Beyond this no cache helps, and more would only take longer.
-  const std::size_t wanted = std::min(weights_bytes, gpt2::MiB(512));
-  const std::size_t share = std::max<std::size_t>(wanted / threads / huge_page, 1) * huge_page;
-  constexpr auto alignment = std::align_val_t{huge_page};
-  const std::unique_ptr<void, void (*)(void*)> memory(operator new(share* threads, alignment),
-                                                      [](void* block) {
-                                                        operator delete(block, alignment);
-                                                      });
+/// Each thread reads its share in slices, so that all stop at nearly the same time.
+class ReadProbe {
+ public:
+  ReadProbe(std::size_t threads, std::uint64_t weights_bytes)
+      // Beyond 512 MiB no cache helps, and more would only take longer.
+      : slices_(std::max<std::size_t>(
+            std::min(weights_bytes, gpt2::MiB(512)) / threads / slice_bytes, 1)),
+        next_(threads),
+        words_(
+            static_cast<std::uint64_t*>(operator new(threads* slices_* slice_bytes, alignment))) {
 #ifdef MADV_HUGEPAGE
-  madvise(memory.get(), share * threads, MADV_HUGEPAGE);
+    madvise(words_.get(), threads * slices_ * slice_bytes, MADV_HUGEPAGE);
 #endif
-  const std::size_t share_words = share / sizeof(std::uint64_t);
-  const std::span words(static_cast<std::uint64_t*>(memory.get()), share_words * threads);
-  std::iota(words.begin(), words.end(), 0);
-
-  double best = 0;
-  for (const std::size_t streams : {1U, 2U, 4U, 8U}) {
-    best = std::max(best, best_rate(threads, 3, [&](std::size_t thread) {
-                      return read_lines(words.subspan(thread * share_words, share_words), streams);
-                    }));
+    std::iota(words_.get(), words_.get() + (threads * slices_ * slice_words), 0);
   }
-  return best;
-}
+
+  double read(std::size_t thread, std::size_t streams) {
+    const std::size_t slice = (thread * slices_) + (next_[thread]++ % slices_);
+    return read_lines({words_.get() + (slice * slice_words), slice_words}, streams);
+  }
+
+ private:
+  static constexpr std::size_t slice_bytes = gpt2::MiB(2);  ///< One huge page.
+  static constexpr std::size_t slice_words = slice_bytes / sizeof(std::uint64_t);
+  static constexpr auto alignment = std::align_val_t{slice_bytes};
+  struct Release {
+    void operator()(std::uint64_t* words) const { operator delete(words, alignment); }
+  };
+
+  std::size_t slices_;
+  std::vector<std::size_t> next_;
+  std::unique_ptr<std::uint64_t, Release> words_;
+};
 
 }  // namespace
 
@@ -91,12 +94,23 @@ std::optional<Limits> measure_limits(const gpt2::Plan& plan) {
   const Probes* probes = find_probes(plan.device);
   if (probes == nullptr) return {};
   const auto threads = static_cast<std::size_t>(plan.threads);
-  const auto multiply_rate = [&](double (*probe)()) {
-    return best_rate(threads, 5, [probe](std::size_t /*thread*/) { return probe(); });
+  ReadProbe memory(threads, plan.weights_bytes);
+  Limits limits;
+  const auto raise = [&](double& best, const std::function<double(std::size_t)>& work) {
+    best = std::max(best, rate_of(threads, work));
   };
-  return Limits{.read_bytes_per_second = read_rate(threads, plan.weights_bytes),
-                .f32_operations_per_second = multiply_rate(probes->multiply_f32),
-                .int8_operations_per_second = multiply_rate(probes->multiply_int8)};
+  // A shared machine's rates swing from moment to moment. So the probes are short, and take turns.
+  for (int round = 0; round < 12; ++round) {
+    for (const std::size_t streams : {1U, 2U, 4U}) {
+      raise(limits.read_bytes_per_second,
+            [&](std::size_t thread) { return memory.read(thread, streams); });
+    }
+    raise(limits.f32_operations_per_second,
+          [&](std::size_t /*thread*/) { return probes->multiply_f32(); });
+    raise(limits.int8_operations_per_second,
+          [&](std::size_t /*thread*/) { return probes->multiply_int8(); });
+  }
+  return limits;
 }
 
 }  // namespace cli

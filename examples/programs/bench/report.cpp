@@ -32,6 +32,17 @@ struct Shares {
   double read = 0;  ///< Only for generation.
 };
 
+/// The least that a pass reads of the weights: no table of positions, and at int8 with few rows,
+/// half of the head.
+double least_weight_bytes(const gpt2::Plan& plan, int batch_size) {
+  const gpt2::ModelShape& model = plan.model;
+  const double width = model.width;
+  const double layers = width * ((4 * width) + (2 * model.inner_width)) * model.layers;
+  const double head = width * model.vocabulary;
+  if (plan.precision == gpt2::Precision::int8) return layers + (batch_size <= 6 ? head / 2 : head);
+  return (layers + head) * (plan.precision == gpt2::Precision::f32 ? 4 : 2);
+}
+
 /// Operations count the linear layers alone. A pass reads the weights once, and each request's
 /// keys and values so far.
 Shares shares_of(Work work, const Measurements& measured) {
@@ -51,8 +62,10 @@ Shares shares_of(Work work, const Measurements& measured) {
   const double position_bytes =
       2 * width * model.layers * (measured.plan.precision == gpt2::Precision::f32 ? 4 : 2);
   const Timing& timing = measured.timings.at(work);
-  const double bytes = (static_cast<double>(measured.plan.weights_bytes) * timing.passes) +
-                       (position_bytes * (start + (measured.tokens / 2.0)) * timing.tokens);
+  const int batch_size = work == Work::late ? 1 : measured.plan.batch_size;
+  const double cache_bytes = position_bytes * (start + (measured.tokens / 2.0));
+  const double bytes = (least_weight_bytes(measured.plan, batch_size) * timing.passes) +
+                       (cache_bytes * std::min(timing.tokens, batch_size * timing.passes));
   shares.read = bytes / timing.seconds / limits.read_bytes_per_second;
   return shares;
 }
@@ -128,6 +141,9 @@ std::string report_as_json(const Measurements& measured) {
   for (const auto& [work, timing] : measured.timings) {
     const std::string key = key_of(work);
     report[key + "_tokens_per_second"] = timing.rate();
+    if (work == Work::generation || work == Work::late) {
+      report[key + "_tokens_per_pass"] = double(timing.tokens) / std::max(timing.passes, 1);
+    }
     if (measured.limits) {
       const Shares shares = shares_of(work, measured);
       report["shares"][key + "_multiply"] = shares.multiply;

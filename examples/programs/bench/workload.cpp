@@ -1,5 +1,6 @@
 #include "bench/workload.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "bench/machine.hpp"
@@ -8,21 +9,48 @@
 
 namespace cli {
 
+Timing& Timing::operator+=(const Timing& more) {
+  tokens += more.tokens;
+  passes += more.passes;
+  seconds += more.seconds;
+  stages.resize(more.stages.size());
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    stages[i] = {more.stages[i].stage, stages[i].time + more.stages[i].time};
+  }
+  return *this;
+}
+
+Workload::Workload(gpt2::Engine& engine, const Texts& texts)
+    : engine_(engine), greedy_(texts.greedy) {
+  for (const std::string& prompt : texts.prompts)
+    prompts_.push_back(take(engine.tokenizer().encode(prompt)));
+  if (prompts_.empty()) prompts_.emplace_back();
+}
+
 Timing Workload::prompt(int prompt_tokens) {
-  submit(prompt_tokens, 1);
+  submit(random_tokens(prompt_tokens), 1);
   Timing timing = finish();
   timing.tokens = prompt_tokens;
   return timing;
 }
 
-Timing Workload::generation(int requests, int prompt_tokens, int tokens) {
-  // The first token comes with the prompt.
-  for (int request = 0; request < requests; ++request) submit(prompt_tokens, tokens + 1);
-  std::set<gpt2::RequestId> begun;
-  while (std::ssize(begun) < requests) {
-    for (const gpt2::Event& event : step()) begun.insert(event.request);
+Timing Workload::generation(int requests, int least, int most, int tokens) {
+  Timing timing;
+  for (std::size_t turn = 0; turn < prompts_.size();) {
+    for (int request = 0; request < requests; ++request) {
+      const std::vector<gpt2::Token>& text = prompts_[turn++ % prompts_.size()];
+      const int taken = static_cast<int>(std::min<std::size_t>(text.size(), most));
+      std::vector<gpt2::Token> prompt = random_tokens(std::max(least - taken, 0));
+      prompt.insert(prompt.end(), text.begin(), text.begin() + taken);
+      submit(std::move(prompt), tokens + 1);  // The first token comes with the prompt.
+    }
+    std::set<gpt2::RequestId> begun;
+    while (std::ssize(begun) < requests) {
+      for (const gpt2::Event& event : step()) begun.insert(event.request);
+    }
+    timing += finish();
   }
-  return finish();
+  return timing;
 }
 
 Timing Workload::scoring(int tokens) {
@@ -39,10 +67,10 @@ std::vector<gpt2::Token> Workload::random_tokens(int count) {
   return tokens;
 }
 
-void Workload::submit(int prompt_tokens, int tokens) {
-  // Sampled, since greedy text loops, and drafts would make that look faster than real use.
+void Workload::submit(std::vector<gpt2::Token> prompt, int tokens) {
   gpt2::Request request{.max_tokens = tokens, .seed = random_(), .ignore_eos = true};
-  request.tokens = random_tokens(prompt_tokens);
+  request.tokens = std::move(prompt);
+  if (greedy_) request.temperature = 0;
   take(engine_.submit(std::move(request)));
 }
 
