@@ -142,8 +142,8 @@ inline void add_split_groups(BlockSums* sums, const Matrix& matrix, const Inputs
                              const Product& product, int panel) {
   const int tiles = round_up(product.rows, int8_tile_rows) / int8_tile_rows;
   const bool one_tile = tiles == 1;
-  // One tile leaves it to `join` to ask ahead. Several take turns to ask for the two planes.
-  const Shares shares[] = {{one_tile ? 0 : plane_bytes, (tiles + 1) / 2, Int8Groups::steps},
+  // The tiles take turns to ask for the two planes. If there is one, `join` asks for the second.
+  const Shares shares[] = {{plane_bytes, (tiles + 1) / 2, Int8Groups::steps},
                            {plane_bytes, one_tile ? 1 : tiles / 2, Int8Groups::steps}};
   for (int group = 0; group < matrix.groups; ++group) {
     alignas(64) std::uint8_t joined[block_panels * group_weights];

@@ -17,7 +17,8 @@ inline void join(Bytes high, Bytes low, std::uint8_t* to) {
   store(to + plane_bytes, blend_nibbles(nibbles_up(high), nibbles_down(low)));
 }
 
-/// Writes one group of one panel as a plain matrix has it, and asks for the bits `ahead` bytes on.
+/// Writes one group of one panel as a plain matrix has it, and asks for the low bits `ahead` bytes
+/// on.
 inline void join(const Matrix& matrix, int panel, int group, std::uint8_t* to,
                  std::ptrdiff_t ahead = 0) {
   const std::uint8_t* high_bits = high_bits_of(matrix, panel, group);
@@ -27,7 +28,6 @@ inline void join(const Matrix& matrix, int panel, int group, std::uint8_t* to,
                                           low_bits + 3 * quarter_bytes};
 #pragma GCC unroll 1
   for (int i = 0; i < plane_vectors; ++i, to += sizeof(Bytes)) {
-    prefetch(high_bits + i * sizeof(Bytes), ahead);
     prefetch(low_bits + i * sizeof(Bytes), ahead);
     join(load_bytes(high_bits + i * sizeof(Bytes)), load_bytes(quarters, i * quarter_step), to);
   }
