@@ -36,7 +36,7 @@ void add_bound(BlockSums* sums, const Matrix& matrix, const Inputs& inputs, cons
     const auto read = [&](int panel, int step, int turn) {
       const std::uint8_t* line = high_bits + (first + panel) * stream_bytes + step * sizeof(Bytes);
       if (panel % 2 == turn) prefetch(line, ahead);
-      return load_bytes(line);
+      return load_weights<Rows>(line);
     };
     Tile<Rows, panels, Ints> tile;
     tile.each([&](Ints& sum, int row, int /*panel*/) { sum = start_dots(groups[row].offset); });

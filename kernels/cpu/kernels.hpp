@@ -32,6 +32,9 @@ constexpr int quarter_lanes = lanes / 4;
 /// Rows of scratch that `attend` needs.
 constexpr int score_rows = 6;
 
+/// Marks a load in a tile that waits for memory. An instruction set may have its own form of that.
+struct Streamed {};
+
 enum class Format { int8, f16, f32 };
 
 /// Packed weights. Stream s has panel s of each block, end to end. A panel holds, in order:

@@ -101,7 +101,8 @@ struct Int8Groups {
       tile.each([&](Ints& sum, int row, int /*panel*/) { sum = start_dots(groups[row].offset); });
       accumulate(tile, groups, 0, group_inputs, [&](int panel, int step) {
         prefetch(ahead.base, (first + panel) * stream_bytes + ahead.start + step * ahead.step);
-        return load_bytes(first_panel + (first + panel) * panel_stride + step * sizeof(Bytes));
+        return load_weights<Rows>(first_panel + (first + panel) * panel_stride +
+                                  step * sizeof(Bytes));
       });
 
       Vec scales[panels];

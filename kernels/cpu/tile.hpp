@@ -53,6 +53,16 @@ inline void prefetch(const void* from, std::ptrdiff_t bytes) {
 #endif
 }
 
+inline Bytes load_bytes(const void* from, Streamed /*unused*/) {
+  return load_bytes(static_cast<const std::uint8_t*>(from));
+}
+
+/// A vector of int8 weights, for a tile of so many rows.
+template <int Rows>
+GPT2_ALWAYS_INLINE Bytes load_weights(const std::uint8_t* from) {
+  return Rows <= 2 ? load_bytes(from, Streamed{}) : load_bytes(from);
+}
+
 /// sums[row][panel] += inputs[row][i] * weights(panel, i), for each i in order.
 template <int Rows, int Panels, class Weights>
 GPT2_ALWAYS_INLINE void accumulate(Tile<Rows, Panels>& tile, int depth, const float* inputs,

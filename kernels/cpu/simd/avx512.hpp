@@ -12,6 +12,8 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/kernels.hpp"
+
 namespace gpt2::kernels::avx512 {
 
 constexpr const char* isa_name = "avx512";
@@ -85,6 +87,15 @@ inline Vec select(Mask mask, Vec a, Vec b) { return {_mm512_mask_blend_ps(mask, 
 inline Ints start_dots(std::int32_t offset) { return {Ints::Lanes(_mm512_set1_epi32(offset))}; }
 inline Vec to_floats(Ints a) { return {_mm512_cvtepi32_ps(__m512i(a.all))}; }
 inline Bytes load_bytes(const std::uint8_t* from) { return _mm512_loadu_si512(from); }
+/// In two halves. Zen 5 then draws about 5% more from memory.
+inline Bytes load_bytes(const std::uint8_t* from, Streamed /*unused*/) {
+  const auto* halves = reinterpret_cast<const __m256i*>(from);
+  __m256i low = _mm256_loadu_si256(halves);
+#ifdef __GNUC__
+  asm("" : "+v"(low));  // Or the compiler would join the two loads.
+#endif
+  return _mm512_inserti64x4(_mm512_castsi256_si512(low), _mm256_loadu_si256(halves + 1), 1);
+}
 inline Bytes load_bytes(const std::uint8_t* const (&quarters)[4], std::size_t offset) {
   const auto at = [&](int i) {
     return _mm_loadu_si128(reinterpret_cast<const __m128i*>(quarters[i] + offset));
