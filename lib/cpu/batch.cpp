@@ -170,13 +170,13 @@ void Batch::plan_linear(const Stage& stage, Range rows, Task task) {
       task == &Batch::sift ? rows.count
                            : std::min({rows.count, most_rows, round_up(equal_rows, even_rows / 2)});
 
-  // As many blocks as time allows, since a tile's first one starts with nothing fetched ahead.
-  // But each thread gets an equal number of tiles.
+  // As many blocks as time allows, but each thread gets an equal number of tiles. A layer's matrix
+  // is read so quickly that only shorter tiles let a fast thread help a slow one.
   const int blocks = blocks_of(linear);
-  const auto block_bytes = std::int64_t(bytes_of(matrix)) / blocks;
-  const int most =
-      std::min(fitting(budget, row_cost * tile_rows, blocks),
-               fitting(tile_microseconds * bytes_per_microsecond, block_bytes, blocks));
+  const std::int64_t bytes =
+      tile_microseconds * bytes_per_microsecond / (std::holds_alternative<Head>(stage) ? 1 : 4);
+  const int most = std::min(fitting(budget, row_cost * tile_rows, blocks),
+                            fitting(bytes, std::int64_t(bytes_of(matrix)) / blocks, blocks));
   const int tile_blocks = divide_up(blocks, round_up(divide_up(blocks, most), threads_));
   add({task, &stage, rows, tile_rows, tile_blocks},
       divide_up(rows.count, tile_rows) * divide_up(blocks, tile_blocks));
