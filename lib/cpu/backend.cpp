@@ -161,7 +161,7 @@ class Cpu final : public model::Hardware {
         std::min(1.F, 1.5F * bytes_per_microsecond / (weight_bytes * float(rate)));
     return {.ample_rows = 192,
             .ample_logit_rows = 48,
-            .prefill_rows_beside_decode = std::clamp(int(0.7F / row_cost), 2, 7),
+            .prefill_rows_beside_decode = std::clamp(int(0.7F / row_cost), 2, 5),
             .row_cost = row_cost};
   }
 

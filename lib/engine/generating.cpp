@@ -28,9 +28,9 @@ bool takes_drafts(const Task& task) {
     return false;
   const Request& request = request_of(task);
   const int top_k = sampling::top_k_of(request);
-  // A constraint's mask is known only one token ahead.
-  return !request.constraint && !is_dictated(task) && !task.is_silent() && top_k > 0 &&
-         top_k <= sampling::Distribution::max_listed;
+  // A constraint's mask is known only one token ahead, so drafts also guess that it stays the same.
+  return (!request.constraint || task.mask_is_steady) && !is_dictated(task) && !task.is_silent() &&
+         top_k > 0 && top_k <= sampling::Distribution::max_listed;
 }
 
 sampling::Drafter::Place place_of(const Sample& sample) {
@@ -63,7 +63,7 @@ void follow_first_word(Task& task, std::optional<Token> token, bool had_word) {
 }  // namespace
 
 std::span<std::uint32_t> Runtime::mask_of(SequenceId id) const {
-  const std::size_t words = buffers_.masks.size() / tasks_.size();
+  const std::size_t words = buffers_.masks.size() / (tasks_.size() + 1);
   return buffers_.masks.subspan(id * words, words);
 }
 
@@ -209,20 +209,32 @@ bool Runtime::begin_draw(int row) {
   return false;
 }
 
+/// False if the request's constraint refuses the token, or fails.
+bool Runtime::take_token(SequenceId id, std::optional<Token> token, Event& event) {
+  Task& task = tasks_[id];
+  const bool has_mask = request_of(task).constraint != nullptr;
+  const std::span<std::uint32_t> before = buffers_.masks.last(mask_of(id).size());
+  if (has_mask) std::ranges::copy(mask_of(id), before.begin());
+  try {
+    if (!task.sample->take(token, event, outbox_.free_text(), mask_of(id))) return false;
+  } catch (...) {
+    return false;
+  }
+  task.mask_is_steady =
+      has_mask && !task.sample->forced() && std::ranges::equal(mask_of(id), before);
+  if (has_mask && !task.mask_is_steady) scheduler_.propose(id, 0);
+  return true;
+}
+
 void Runtime::add_token(SequenceId id, std::optional<Token> token, Event event) {
   Task& task = tasks_[id];
-  Sample& sample = *task.sample;
+  const Sample& sample = *task.sample;
   const Request& request = request_of(task);
   const bool had_word = sample.first_word().started();
   const bool silent = task.is_silent();
   if (token && sample.forced() && !sample.allows(*token))
     return fail_task(id, errors_.no_token_left);
-  try {
-    if (!sample.take(token, event, outbox_.free_text(), mask_of(id)))
-      return fail_task(id, errors_.constraint_failed);
-  } catch (...) {
-    return fail_task(id, errors_.constraint_failed);
-  }
+  if (!take_token(id, token, event)) return fail_task(id, errors_.constraint_failed);
   if (request.distinct && !sample.choice()) follow_first_word(task, token, had_word);
   if (silent) {
     // A sample that waits for an earlier one must not hold the pages which that one needs.

@@ -29,7 +29,8 @@ Runtime::Buffers::Buffers(const load::Model& model, const model::Capacity& capac
       scorer(model.kernels, model.shape.vocabulary, arena),
       outbox(arena),
       masks(arena.make<std::uint32_t>(
-          capacity.sequences * (sampling::mask_words(model.shape.vocabulary) + spare_mask_words),
+          (capacity.sequences + 1) *
+              (sampling::mask_words(model.shape.vocabulary) + spare_mask_words),
           Use::other)) {}
 
 model::Footprint Runtime::footprint(const load::Model& model, const model::Capacity& capacity) {

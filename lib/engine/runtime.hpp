@@ -45,6 +45,7 @@ struct Task {
 
   std::optional<sampling::Sample> sample = {};
   bool needs_all_logits = false;
+  bool mask_is_steady = false;  ///< Its constraint allows the same tokens as it did a token ago.
   sampling::Rivals rivals = {};
   Rehearsal rehearsal = {};
 
@@ -99,7 +100,7 @@ class Runtime {
     sampling::Drafter drafter;
     Scorer scorer;
     Outbox outbox;
-    std::span<std::uint32_t> masks;
+    std::span<std::uint32_t> masks;  ///< One for each sequence, and a spare one.
   };
 
   // runtime.cpp: the loop, and who runs.
@@ -129,6 +130,7 @@ class Runtime {
   bool begin_draw(int row);
   bool advance_without_row(SequenceId id);
   void add_token(SequenceId id, std::optional<Token> token, Event event);
+  bool take_token(SequenceId id, std::optional<Token> token, Event& event);
   bool settle_first_word(SequenceId id);
   void score_choices(int row);
   std::span<std::uint32_t> mask_of(SequenceId id) const;

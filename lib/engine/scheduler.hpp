@@ -80,6 +80,7 @@ class Scheduler {
   /// The tokens in view, and room after them for up to `most` drafts.
   std::span<Token> room_for_drafts(SequenceId id, int most);
   /// Has so many drafts computed with the next row. None is cached before it is appended.
+  /// After a batch, 0 rejects those that are left.
   void propose(SequenceId id, int drafts) { sequences_[id].drafts = drafts; }
 
   /// The next batch, empty if there is nothing to do. It holds until the next `plan`.

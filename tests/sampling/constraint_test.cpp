@@ -54,6 +54,26 @@ TEST_CASE("no end token, stop string or callback can end a text that is not comp
   CHECK(std::regex_match(generate(puppet.engine, request).text, std::regex("[a-z]")));
 }
 
+TEST_CASE("drafts serve while the mask stays the same, and none outlives a change of it",
+          "[device]") {
+  const auto run = [](bool draft) {
+    Puppet puppet({.precision = Precision::f32, .draft = draft});
+    Request request =
+        shaped_request(puppet, std::string(20, '?') + "1" + std::string(20, '?') + "*");
+    request.temperature = 0;
+    request.logit_bias = {{puppet.token("a"), 1000}, {Puppet::end_of_text, 2000}};
+    REQUIRE(puppet.engine.submit(request));
+    std::pair<std::string, int> text_and_steps;
+    for (; !puppet.engine.idle(); ++text_and_steps.second) {
+      for (const Event& event : puppet.engine.step()) text_and_steps.first += event.text;
+    }
+    return text_and_steps;
+  };
+  const auto [text, steps] = run(true);
+  CHECK(text == std::string(20, 'a') + "1" + std::string(20, 'a'));
+  CHECK(steps < run(false).second / 2);
+}
+
 TEST_CASE("forced text goes through in one pass") {
   Puppet puppet;
   REQUIRE(puppet.engine.submit(shaped_request(puppet, "?0123456789?")));
