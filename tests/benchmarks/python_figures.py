@@ -241,16 +241,18 @@ tokenizer = transformers.AutoTokenizer.from_pretrained({folder})
 with torch.inference_mode():
     model(**tokenizer('The cat sat.', return_tensors='pt')).logits.log_softmax(2)""",
     }
-    seconds: dict[str, list[float]] = {name: [] for name in scripts}
-    # The first round compiles bytecode and fills the disk's cache, and is left out.
-    for _ in range(arguments.rounds + 1):
-        for name, script in scripts.items():
-            timed = f"from time import perf_counter as now\nt = now()\n{script}\nprint(now() - t)"
-            done = subprocess.run([sys.executable, "-c", timed], capture_output=True, check=True)
-            seconds[name].append(float(done.stdout))
-    medians = {name: statistics.median(values[1:]) for name, values in seconds.items()}
-    for name, median in medians.items():
-        yield Figure(f"from import to a first score: {name}, s", median)
+    medians = {}
+    for name, script in scripts.items():
+        timed = f"from time import perf_counter as now\nt = now()\n{script}\nprint(now() - t)"
+        # The first run is shown apart. It may compile bytecode and read the disk, and in a virtual
+        # machine it may wait for the host to provide memory.
+        first, *others = (
+            float(subprocess.check_output([sys.executable, "-c", timed], stderr=subprocess.PIPE))
+            for _ in range(arguments.rounds + 1)
+        )
+        medians[name] = statistics.median(others)
+        yield Figure(f"from import to a first score: {name}, first run, s", first)
+        yield Figure(f"from import to a first score: {name}, later runs, s", medians[name])
     yield Figure("share of transformers' time", medians["ours"] / medians["transformers"], most=0.1)
 
 
@@ -275,7 +277,9 @@ def main() -> int:
     figures: list[Figure] = []
     for name in arguments.parts or PARTS:
         report_progress(name)
-        figures += PARTS[name](arguments)
+        for figure in PARTS[name](arguments):
+            report_progress("  " + ": ".join(figure.cells()[:2]))
+            figures.append(figure)
     print_table([["figure", "value", "bound"], *(figure.cells() for figure in figures)])
     return 0 if all(figure.passed() for figure in figures) else 1
 
