@@ -1,9 +1,12 @@
 // The candidates of a head that is read by half, against those of all its logits.
 #include "cpu/sifter.hpp"
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <random>
+#include <utility>
+#include <vector>
 
 #include "kernels/layer.hpp"
 #include "support/engines.hpp"
@@ -60,7 +63,7 @@ std::vector<std::pair<float, Token>> candidates_of(const Kernels& kernels, const
   return best;
 }
 
-TEST_CASE("sifting leaves most logits out, and no candidate, under any controls") {
+TEST_CASE("sifting skips most logits but no candidate, under any controls") {
   const Kernels& kernels = *cpu::usable_kernels().front();
   auto weights = random_floats(sifted_width * sifted_tokens, 1);
   // Each token of the second half ties with one of the first.
@@ -94,6 +97,38 @@ TEST_CASE("sifting leaves most logits out, and no candidate, under any controls"
       left_out += std::size_t(sifted[i] != whole[i]);
   }
   CHECK(left_out > logits / 2);
+}
+
+TEST_CASE("tokens that a control puts down rule out no others") {
+  const Kernels& kernels = *cpu::usable_kernels().front();
+  Layer head(kernels, Precision::int8, sifted_width, random_floats(sifted_width * sifted_tokens, 1),
+             {7});
+  head.split();
+  Arena arena(MiB(1));
+  const auto x = random_floats(sifted_width, 2);
+  const auto whole = head.run(x, kernels.multiply);
+
+  // All tokens with a positive logit, so that the best of them are far above the true candidates.
+  std::vector<Token> high;
+  std::vector<TokenBias> bias;
+  std::vector<std::uint32_t> mask(divide_up(sifted_tokens, 32), ~0U);
+  for (Token token = 0; token < sifted_tokens; ++token) {
+    if (whole[token] <= 0) continue;
+    high.push_back(token);
+    bias.push_back({token, -100});
+    mask[token / 32] &= ~(1U << token % 32);
+  }
+  const std::array<model::Controls, 4> all = {
+      {{.bias = bias}, {.seen = high, .no_repeat_ngram = 1}, {.excluded = high}, {.mask = mask}}};
+  for (const model::Controls& controls : all) {
+    const model::Row row{
+        .want = model::Want::candidates, .top = 5, .tokens = sifted_tokens, .controls = controls};
+    cpu::Sifter sifter(kernels, sifted_tokens, 1, arena);
+    sifter.begin({&row, 1});
+    const auto sifted = head.run(x, [&](const auto&... product) { sifter.run(product...); });
+    CAPTURE(&controls - all.data());
+    CHECK(candidates_of(kernels, row, sifted, 0) == candidates_of(kernels, row, whole, 0));
+  }
 }
 
 TEST_CASE("a request has the same text whether or not it needs every logit") {

@@ -1,5 +1,6 @@
-
+#include <algorithm>
 #include <iterator>
+#include <type_traits>
 
 #include "base/units.hpp"
 #include "cpu/backend.hpp"
@@ -131,6 +132,16 @@ TEST_CASE("texts that share pages attend together in the bits that each has alon
       CAPTURE(kernels->name, head_size, contexts.size());
       CHECK(head.attend(queries, contexts) == expected);
     }
+
+    // A batch is sorted by what its rows want, which can put a text's earlier row after another's.
+    const auto reordered = [&](const auto& rows) {
+      const std::size_t width = rows.size() / contexts.size();
+      std::decay_t<decltype(rows)> picked;
+      for (const std::size_t row : {2U, 3U, 0U})
+        std::copy_n(&rows[row * width], width, std::back_inserter(picked));
+      return picked;
+    };
+    CHECK(head.attend(reordered(queries), reordered(contexts)) == reordered(expected));
   }
 }
 

@@ -1,4 +1,9 @@
 // A matrix in two planes, against the plain one that it was made from.
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+
 #include "kernels/layer.hpp"
 #include "support/test.hpp"
 
@@ -37,6 +42,21 @@ TEST_CASE(
     CHECK(expected == layer.run(x, [&](const auto&... product) {
       kernels->multiply_quarters(product..., picked.data(), int(picked.size()));
     }));
+  }
+}
+
+TEST_CASE("a bound hides no input that is not finite") {
+  const int inputs = 200;
+  auto x = random_floats(inputs, 2);
+  const int input = GENERATE(3, 150);  // The first stays in float, and the second is rounded.
+  const bool is_nan = GENERATE(false, true);
+  x[input] = is_nan ? poison : -std::numeric_limits<float>::infinity();
+  for (const Kernels* kernels : testable_kernels()) {
+    CAPTURE(kernels->name, input, x[input]);
+    Layer layer(*kernels, Precision::int8, inputs, random_floats(inputs * 64, 1), {3});
+    layer.split();
+    CHECK(std::ranges::none_of(layer.run(x, kernels->bound),
+                               [](float bound) { return std::isfinite(bound); }));
   }
 }
 
