@@ -103,7 +103,8 @@ class Attention {
   }
 
  private:
-  /// Rows of one text share all that the last one sees. Other rows share only full pages.
+  /// If all rows are of one text, they share all that the last one sees. Otherwise they share only
+  /// full pages, and a text may then appear more than once, in any order.
   int shared_positions() const {
     const Context& last = contexts_[rows_ - 1];
     int shared = last.position + 1;
@@ -118,7 +119,7 @@ class Attention {
     return shared;
   }
 
-  /// A full tile is mostly part of a prompt, and is bound by multiplying.
+  /// A full tile is usually part of a prompt, which waits for arithmetic and not for memory.
   static constexpr bool asks_ahead(int rows) { return rows < float_tile_rows; }
 
   int end_of(int row) const {

@@ -7,8 +7,9 @@
 //
 //     l.x = 7.5 sum(x) + (l - 7.5).x <= 7.5 sum(x) + |l - 7.5| |x|.
 //
-// Rounding never puts a smaller number above a larger one. So the very operations of `multiply`,
-// done on these upper bounds, give an upper bound on its result.
+// The whole dot product is an integer below 2^22, so a float holds it exactly, and rounding never
+// puts a smaller number above a larger one. So the very operations of `multiply`, done on these
+// upper bounds, give an upper bound on its result.
 #pragma once
 
 #include "kernels/cpu/multiply.hpp"
@@ -17,7 +18,7 @@ namespace gpt2::kernels::GPT2_ISA {
 
 /// The most that the low bits can add to each dot product of a panel.
 inline Vec most_from_low_bits(Vec low_norms, const QuantizedGroup& inputs) {
-  // The offset is -128 sum(x). Dot products are below 2^22, so rounding takes less than the 1.
+  // The offset is -128 sum(x). Both terms are below 2^17, so adding 1 covers all their rounding.
   const float middle = float(inputs.offset) * (-7.5F / 128) + 1;
   return low_norms * splat(inputs.norm) + splat(middle);
 }
@@ -73,7 +74,7 @@ inline void bound(const Matrix& matrix, const Inputs& inputs, const Product& pro
   multiply_with(add_bounds, matrix, inputs, product);
 }
 
-/// A block that is made of any 16 quarters of a split matrix. If there are fewer, the last repeats.
+/// A block made of any 16 quarter panels of a split matrix. If there are fewer, the last repeats.
 class PickedBlock {
  public:
   static constexpr int quarters = block_outputs / quarter_lanes;
@@ -119,6 +120,7 @@ class PickedBlock {
 inline void multiply_quarters(const Matrix& matrix, const Inputs& inputs, const Product& product,
                               const int* firsts, int count) {
   const int vectors = exact_inputs + matrix.groups;
+  // A matrix of one block, with only the f16 parts of its panels. The int8 weights are in `joined`.
   Half halves[block_panels * (exact_inputs + max_split_groups) * lanes];
   Matrix picked = matrix;
   picked.panels = reinterpret_cast<std::byte*>(halves);

@@ -208,7 +208,7 @@ inline void start_block(BlockSums* sums, const Matrix& matrix, const Inputs& inp
   for (int i = 0; i < block_panels; ++i) {
     // Added last, the bias has time to arrive.
     if (product.bias != nullptr) prefetch(product.bias + (panel + i) * lanes);
-    // The tiles' own requests step over as much as the scales take.
+    // The tiles ask ahead only while they read weights, which skips as many lines as precede those.
     for (std::size_t at = 0; at < matrix.groups_offset; at += sizeof(Vec)) {
       prefetch(panel_of(matrix, panel + i) + at, stream_ahead);
     }

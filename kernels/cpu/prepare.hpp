@@ -80,7 +80,7 @@ inline void prepare(const Matrix& matrix, const Norm& norm, const float* from, i
     };
 
     each([&](Vec& value, int i) {
-      // That is mostly in the next row, which another core may have written.
+      // 4 KiB further on is usually the next row, which another core may have written.
       prefetch(from + first + i, 4096);
       value = load(from + first + i);
     });

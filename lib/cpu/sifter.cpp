@@ -95,6 +95,7 @@ void Sifter::run(const kernels::Matrix& head, const kernels::Inputs& inputs,
     piece.blocks = std::min(end - piece.first_block, std::clamp(has_floor ? piece.first_block : 0,
                                                                 least_blocks, most_blocks));
     if (!allows_any(piece)) {
+      // These logits are never drawn, but they must pass the check for overflow.
       for (int row = 0; row < piece.rows; ++row) {
         std::fill_n(logits_of(piece, row, first_word(piece)), piece.blocks * block_outputs, 0.F);
       }
@@ -162,8 +163,8 @@ void Sifter::Sieve::raise_floor(const float* logits, std::uint32_t tokens) {
 }
 
 void Sifter::raise_floors(const kernels::Product& piece) {
-  // The thread that has the heaps may have been put aside. Without this piece, floors only stay
-  // lower.
+  // The system may have paused the thread that holds the heaps, so the wait is short. Giving up is
+  // safe: a lower floor only lets more tokens survive.
   for (int tries = 0; heaps_in_use_.exchange(true); ++tries) {
     if (tries == 200) return;
     spin_once();

@@ -18,7 +18,7 @@ namespace gpt2::cpu {
 
 class Sifter {
  public:
-  /// More rows are bound by multiplying, and too many tokens survive for one of them.
+  /// With more rows, multiplying takes longer than reading, and few tokens are ruled out for all.
   static constexpr int max_rows = 6;
 
   /// Whether to split this head. That only helps kernels which wait for memory.
@@ -29,7 +29,7 @@ class Sifter {
   Sifter(const kernels::Kernels& kernels, int vocabulary, int logit_rows, Arena& arena);
 
   void begin(std::span<const model::Row> rows);
-  /// Each tile of the head asks once, and so they start in the vocabulary's order.
+  /// Each tile takes its column from here, so that tiles start in the vocabulary's order.
   int next_column() { return next_column_++; }
   /// Like `Kernels::multiply`, but exact only for the tokens that can be candidates.
   void run(const kernels::Matrix& head, const kernels::Inputs& inputs, kernels::Product tile);
@@ -40,7 +40,7 @@ class Sifter {
     std::span<std::uint32_t> allowed;
     std::span<std::uint32_t> raised;   ///< By a control, so a low logit does not rule them out.
     std::span<std::uint32_t> changed;  ///< By a control, so their logits set no floor.
-    std::span<float> room;
+    std::span<float> room;             ///< For `best`.
     std::span<float> best;  ///< A heap of the highest logits so far, with the lowest on top.
     std::atomic<float> floor;
 
