@@ -15,22 +15,23 @@ constexpr int max_width = 1 << 16;
 /// changing its logits. `is_harmless` adds whole families.
 constexpr std::string_view harmless_keys =
     // Records of how the model was made, and how to load it.
-    " architectures attn_implementation author created_date dtype finetuning_task"
-    " gradient_checkpointing initializer_range keys_to_ignore_at_inference license line_by_line"
-    " model_name name_or_path tokenizer_class torch_dtype total_flos transformers.js_config"
-    " unsloth_fixed base_model cache_dir dataset datasets description device language library_name"
-    " name pipeline_tag tags task_name tokenizer_name use_mps_device version"
+    " architectures attn_implementation base_model device device_map do_lower_case dtype from_tf"
+    " initializer_range keys_to_ignore_at_inference library_name line_by_line local_files_only"
+    " low_cpu_mem_usage model_id model_name name pretraining_tp revision tokenizer_class"
+    " tokenizer_name tokenizer_type torch_dtype total_flos transformers.js_config"
+    " export_model_type trust_remote_code use_mps_device use_safetensors version weight_decay"
     // How to compute and return the same logits.
     " chunk_size_feed_forward is_decoder n_ctx n_special predict_special_tokens"
     " output_attentions output_hidden_states output_past output_scores"
     " reorder_and_upcast_attn return_dict tf_legacy_loss tie_encoder_decoder torchscript"
     " use_bfloat16 use_cache xla_device model_parallel use_flash_attention use_flash_attn"
-    " use_return_dict"
-    // Other heads, and the loss.
-    " id2label label2id loss_type num_labels problem_type"
+    " use_flash_attention_2 use_return_dict use_sdpa"
+    // Other heads.
+    " id2label label2id num_labels problem_type"
     // Other models' names for sizes, which GPT2Config stores and never reads.
-    " block_size hidden_act intermediate_size layer_norm_eps max_len max_seq_len max_seq_length"
-    " max_sequence_length model_max_length n_vocab padding_side type_vocab_size"
+    " afn block_size hidden_act intermediate_size layer_norm_eps max_len max_seq_len"
+    " max_seq_length max_sequence_length model_max_length n_vocab padding_side type_vocab_size"
+    " vocab_size_or_config_json_file"
     // Defaults and rules for generation. start_and_end.cpp deals with the rules.
     " force_words_ids renormalize_logits sequence_bias stop_strings"
     " bad_words_ids begin_suppress_tokens cache_implementation diversity_penalty do_sample"
@@ -38,13 +39,24 @@ constexpr std::string_view harmless_keys =
     " eta_cutoff exponential_decay_length_penalty length_penalty max_length max_new_tokens"
     " min_length min_new_tokens min_p no_repeat_ngram_size num_beam_groups num_beams"
     " num_return_sequences penalty_alpha prefix remove_invalid_values repetition_penalty"
-    " return_dict_in_generate suppress_tokens task_specific_params temperature top_k top_p"
+    " return_dict_in_generate suppress_tokens temperature top_k top_p"
     " typical_p ";
+
+/// Training scripts copy their own arguments into these files, and authors add notes. Their keys
+/// have one of these words, and no key that changes a model's arithmetic or its tokens does.
+constexpr std::string_view record_words =
+    " about accuracy adam author authors batch bf16 checkpoint checkpointing checkpoints citation"
+    " comment comments commit contact corpus created creator data dataset datasets date deepspeed"
+    " description dir email epoch epochs eval experiment finetuned finetuning fp16 git grad"
+    " gradient hub info lang language languages learning license logging loss lr meta metadata"
+    " metrics note notes optimizer path perplexity project repo run save scheduler seed source"
+    " step steps tag tags task timestamp title train trained trainer training tuned unsloth url"
+    " wandb warmup ";
 
 bool is_harmless(std::string_view key) {
   constexpr std::array starts = {"_", "summary_"};
-  constexpr std::array ends = {"pdrop", "_token", "_token_id", "_token_ids", "_version"};
-  return is_listed(harmless_keys, key) || key.find("dropout") != std::string_view::npos ||
+  constexpr std::array ends = {"_token", "_token_id", "_token_ids", "_version"};
+  return is_listed(harmless_keys, key) || is_record(key) ||
          std::ranges::any_of(starts, [&](const char* start) { return key.starts_with(start); }) ||
          std::ranges::any_of(ends, [&](const char* end) { return key.ends_with(end); });
 }
@@ -143,9 +155,7 @@ void apply_plain(model::Config& config, const Setting& setting) {
   if (key == "n_vocab") key = "vocab_size";
   if (key == "n_ctx" || key == "block_size") key = "n_positions";
   if (setting.is_null() || apply_size(config.shape, key, setting)) return;
-  const bool is_dropout = key.find("dropout") != std::string_view::npos || key.ends_with("pdrop");
-  if (!is_dropout && !is_listed(" dtype flash gradient_checkpointing ", key))
-    refuse_unknown(setting);
+  if (!is_record(key) && !is_listed(" dtype flash weight_decay ", key)) refuse_unknown(setting);
 }
 
 model::Config completed(model::Config config) {
@@ -191,6 +201,15 @@ void walk_settings(const Source& source, const std::function<void(const Setting&
 bool is_listed(std::string_view list, std::string_view word) {
   return word.find(' ') == std::string_view::npos &&
          list.find(fmt::format(" {} ", word)) != std::string_view::npos;
+}
+
+bool is_record(std::string_view key) {
+  if (key.find("dropout") != std::string_view::npos || key.ends_with("pdrop")) return true;
+  for (std::size_t start = 0, end = 0; start < key.size(); start = end + 1) {
+    end = std::min(key.find_first_of("_-. ", start), key.size());
+    if (is_listed(record_words, key.substr(start, end - start))) return true;
+  }
+  return false;
 }
 
 void require_gpt2(const Folder& folder) {

@@ -50,4 +50,7 @@ void walk_settings(const Source& source, const std::function<void(const Setting&
 /// `list` has a space before and after each word.
 bool is_listed(std::string_view list, std::string_view word);
 
+/// Whether `key` is about training or is the author's note, such as `learning_rate` or `wandb_run`.
+bool is_record(std::string_view key);
+
 }  // namespace gpt2::formats

@@ -170,6 +170,21 @@ TEST_CASE("the keys that aitextgen and old versions of transformers saved change
   CHECK(logits_for(old) == logits_for({}));
 }
 
+TEST_CASE("an author's notes and training arguments change nothing, in any file of settings") {
+  const TinyModel noted{.config = {{"learning_rate", "5e-5"},
+                                   {"num_train_epochs", "3"},
+                                   {"per_device_train_batch_size", "8"},
+                                   {"fine_tuned_on", R"("my poems")"},
+                                   {"wandb-run", R"("brisk-owl-7")"},
+                                   {"custom_metadata", R"({"by":"me","tries":[1,2]})"},
+                                   {"trust_remote_code", "true"}}};
+  const ModelFolder folder(noted);
+  for (const char* file : {"tokenizer_config.json", "generation_config.json"})
+    write_file(folder.path() / file, R"({"my_notes":"second try","seed":1})");
+  CHECK(logits_of(folder.path()) == logits_for({}));
+  CHECK(open(folder.path()).submit({.prompt = "a"}));
+}
+
 TEST_CASE("of a size's two names, the one that transformers prefers wins in either order") {
   CHECK(logits_for({.config = {{"hidden_size", "39"},
                                {"n_embd", "768"},
@@ -178,7 +193,9 @@ TEST_CASE("of a size's two names, the one that transformers prefers wins in eith
 }
 
 TEST_CASE("a fork's setting is refused by name, in any tool's file") {
-  CHECK_THAT(refusal_for({.config = {{"rope_theta", "10000"}}}), says("rope_theta"));
+  // The last two hold the letters of `lr` and `train`, but not those words.
+  for (const char* key : {"rope_theta", "logit_scale", "alibi", "lrelu_slope", "constrain_heads"})
+    CHECK_THAT(refusal_for({.config = {{key, "10"}}}), says(key));
   const FixtureCopy tensorflow("tensorflow/models/tiny");
   replace_in(tensorflow / "hparams.json", "{", R"({"local_attention": false,)");
   CHECK_THAT(refusal_of(tensorflow.path()), says("local_attention"));

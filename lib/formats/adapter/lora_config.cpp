@@ -20,8 +20,8 @@ constexpr std::uint64_t max_lora_config_bytes = 64 << 10;
 /// loads whatever biases the file has. The *_config keys only steer `init_lora_weights`.
 constexpr std::string_view harmless_lora_keys =
     " auto_mapping astra_config bias corda_config eva_config fan_in_fan_out inference_mode"
-    " loftq_config lora_dropout lora_ga_config megatron_core merge_weights peft_version"
-    " qalora_group_size runtime_config task_type ";
+    " loftq_config lora_ga_config megatron_core merge_weights peft_version qalora_group_size"
+    " runtime_config ";
 
 std::string valid_pattern(const Setting& setting, std::string_view pattern) {
   if (!full_match(pattern, "")) {
@@ -85,7 +85,7 @@ void apply_lora(LoraConfig& config, const Setting& setting) {
     if (!leaves_base_alone(setting)) {
       setting.refuse("an adapter that leaves its base unchanged; merge it with merge_and_unload");
     }
-  } else if (!is_listed(harmless_lora_keys, key) && !setting.is_off()) {
+  } else if (!is_listed(harmless_lora_keys, key) && !is_record(key) && !setting.is_off()) {
     setting.refuse("plain LoRA; merge this adapter with peft's merge_and_unload, and save that");
   }
 }

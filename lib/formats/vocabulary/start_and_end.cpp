@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "formats/config.hpp"
 #include "formats/encodings/json.hpp"
 #include "formats/vocabulary/tokenizer_files.hpp"
 
@@ -21,49 +22,17 @@ constexpr std::string_view default_end_text = "<|endoftext|>";
 // The next three tables know a key of generation_config.json by how it starts.
 
 /// These cannot change a text: they are about speed, what a call returns, or the file's origin.
-constexpr auto inert_generation_keys = std::to_array<std::string_view>({"_",
-                                                                        "transformers_version",
-                                                                        "use_cache",
-                                                                        "cache_",
-                                                                        "max_cache_len",
-                                                                        "output_",
-                                                                        "return_",
-                                                                        "compile_",
-                                                                        "disable_compile",
-                                                                        "low_memory",
-                                                                        "prefill_",
-                                                                        "continuous_batching",
-                                                                        "assistant_",
-                                                                        "num_assistant_",
-                                                                        "is_assistant",
-                                                                        "target_lookbehind",
-                                                                        "prompt_lookup_",
-                                                                        "speculation_type",
-                                                                        "attn_implementation",
-                                                                        "dtype",
-                                                                        "torch_dtype",
-                                                                        "trust_remote_code"});
+constexpr std::string_view inert_generation_keys =
+    "_ transformers_version use_cache cache_ max_cache_len output_ return_ compile_ "
+    "disable_compile low_memory prefill_ continuous_batching assistant_ num_assistant_ "
+    "is_assistant target_lookbehind prompt_lookup_ speculation_type attn_implementation dtype "
+    "torch_dtype trust_remote_code ";
 /// Defaults for sampling or searching. A request has its own.
-constexpr auto sampling_keys = std::to_array<std::string_view>({"do_sample",
-                                                                "temperature",
-                                                                "top_",
-                                                                "min_",
-                                                                "max_",
-                                                                "typical_p",
-                                                                "epsilon_cutoff",
-                                                                "eta_cutoff",
-                                                                "repetition_penalty",
-                                                                "no_repeat_ngram_size",
-                                                                "num_beam",
-                                                                "num_return_sequences",
-                                                                "early_stopping",
-                                                                "length_penalty",
-                                                                "exponential_decay_length_penalty",
-                                                                "diversity_penalty",
-                                                                "penalty_alpha",
-                                                                "encoder_",
-                                                                "renormalize_logits",
-                                                                "remove_invalid_values"});
+constexpr std::string_view sampling_keys =
+    "do_sample temperature top_ min_ max_ typical_p epsilon_cutoff eta_cutoff "
+    "repetition_penalty no_repeat_ngram_size num_beam num_return_sequences early_stopping "
+    "length_penalty exponential_decay_length_penalty diversity_penalty penalty_alpha encoder_ "
+    "renormalize_logits remove_invalid_values ";
 /// Rules that change every text, each with the field of a request that does the same.
 constexpr auto generation_rules = std::to_array<std::pair<std::string_view, std::string_view>>(
     {{"suppress_tokens", "`logit_bias`"},
@@ -93,9 +62,18 @@ bool asks_for_nothing(json::Path path, const json::Value& value) {
          (path[0].key == "guidance_scale" && is_one);
 }
 
-bool starts_with_any(std::string_view key, std::span<const std::string_view> starts) {
-  return std::ranges::any_of(starts,
-                             [&](std::string_view start) { return key.starts_with(start); });
+/// Each of `starts` has a space after it.
+bool starts_with_any(std::string_view key, std::string_view starts) {
+  for (std::size_t end = 0; !starts.empty(); starts.remove_prefix(end + 1)) {
+    end = starts.find(' ');
+    if (key.starts_with(starts.substr(0, end))) return true;
+  }
+  return false;
+}
+
+bool is_inert_for_generation(std::string_view key) {
+  return starts_with_any(key, inert_generation_keys) || key.ends_with("_token_id") ||
+         is_record(key);
 }
 
 struct ConfiguredToken {
@@ -131,8 +109,7 @@ class StartAndEnd {
         if (suggestions.size() > 400) return;
         suggestions += fmt::format("{}{}", suggestions.empty() ? "" : ", ", key.substr(0, 40));
         if (path.size() == 1) suggestions += " = " + json::describe(value);
-      } else if (is_rule ||
-                 (!starts_with_any(key, inert_generation_keys) && !key.ends_with("_token_id"))) {
+      } else if (is_rule || !is_inert_for_generation(key)) {
         refuse_generating(*file, key);
       }
     });

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/failure.hpp"
+#include "formats/config.hpp"
 #include "text/codec.hpp"
 
 namespace gpt2::formats {
@@ -43,12 +44,12 @@ constexpr auto inert_tokenizer_settings = std::to_array<std::string_view>(
      "errors", "clean_up_*", "*spaces_between_special_tokens", "skip_special_tokens", "*chat_*",
      "response_*", "sanitize_control_tokens", "use_default_system_prompt",
      // Where the files came from.
-     "_*", "*_file", "*_path", "*_dir", "*_class", "*_version", "backend", "is_local", "is_fast",
-     "use_fast", "fast", "from_*", "files_loaded", "local_files_only", "force_download",
-     "resume_download", "revision", "subfolder", "token", "use_auth_token", "trust_remote_code",
-     "device*", "*dtype", "use_cache", "verbose", "vocab_size", "name", "pretrained_*",
-     "tokenizer_type", "load_in_*", "low_cpu_mem_usage", "output_*", "num_*", "*_name",
-     "architectures", "attn_implementation", "proxies", "use_safetensors",
+     "_*", "*_file", "*_class", "*_version", "backend", "is_local", "is_fast", "use_fast", "fast",
+     "from_*", "files_loaded", "local_files_only", "force_download", "resume_download", "revision",
+     "subfolder", "token", "use_auth_token", "trust_remote_code", "device*", "*dtype", "use_cache",
+     "verbose", "vocab_size", "name", "pretrained_*", "tokenizer_type", "load_in_*",
+     "low_cpu_mem_usage", "output_*", "num_*", "*_name", "architectures", "attn_implementation",
+     "proxies", "use_safetensors",
      // The classes above store these and do not act on them.
      "special_tokens", "special_tokens_map", "legacy", "extra_ids", "keep_accents", "remove_space",
      "fix_mistral_regex", "*_token_id", "*_token_ids", "n_positions", "do_sample", "temperature",
@@ -176,7 +177,7 @@ void TokenizerConfig::read_setting(json::Path path, const json::Value& value, co
     }
   } else if (key == "added_tokens_decoder") {
     lists_added_tokens_ = lists_added_tokens_ || path.size() == 3;
-  } else if (role_depth(key) == 0 && !is_inert_setting(key) && !lenient_) {
+  } else if (role_depth(key) == 0 && !is_inert_setting(key) && !is_record(key) && !lenient_) {
     // A switch that is off asks for nothing.
     if (is_null(value) || value == json::Value(key == "do_basic_tokenize")) return;
     fail(ErrorCode::bad_model,
