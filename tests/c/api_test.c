@@ -100,7 +100,7 @@ static void a_wrong_field_is_refused_by_name(gpt2_engine* engine) {
   options = default_options();            \
   change;                                 \
   REFUSED(gpt2_open(tiny_folder, &options, &engine), code, words)
-  WRONG_OPTION(options.memory = 1000, GPT2_ERROR_OUT_OF_MEMORY, "budget");
+  WRONG_OPTION(options.memory = 1000, GPT2_ERROR_OUT_OF_MEMORY, "try `memory = ");
   WRONG_OPTION(options.batch_size = -1, GPT2_ERROR_INVALID_INPUT, "batch_size is -1");
   WRONG_OPTION(options.context = 81, GPT2_ERROR_INVALID_INPUT, "context is 81");
   WRONG_OPTION(options.threads = -2, GPT2_ERROR_INVALID_INPUT, "threads is -2");

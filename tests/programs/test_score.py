@@ -42,6 +42,23 @@ class Score(ProgramTest):
         self.assertAlmostEqual(record["logprob"], total, places=3)
         self.assertAlmostEqual(math.log(record["perplexity"]), -total / record["scored"], places=4)
 
+    def test_the_json_of_a_long_text_is_written_as_it_is_made(self) -> None:
+        if not Path("/proc/self/status").exists():
+            self.skipTest("the peak memory of a running program is read from Linux's /proc")
+        self.model = tiny_model("--layers", "1", "--heads", "1", "--width", "4")
+        path = self.write("a.txt", b"~ " * 20_000)
+
+        def peak_kib(*flags: str) -> int:
+            process = self.start("score", "--file", path, "--words", "--threads", 1, *flags)
+            assert process.stdout
+            # The result is too long for the pipe, so the program waits in the middle of it.
+            process.stdout.read(1000)
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            return int(status.split("VmHWM:")[1].split()[0])
+
+        # A tree of these 20,000 words would take more than 10 MiB.
+        self.assertLess(peak_kib("--json") - peak_kib(), 4096)
+
     def test_entropies_follow_from_the_logits(self) -> None:
         flags = ("--text", "~~ ~", "--entropy")
         self.call("score", *flags, "--logits", "a.npy")
