@@ -5,31 +5,16 @@
 # The wheel is left in BUILD/wheels.
 set -euo pipefail
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-build=$(cd "$1" && pwd)
-model=$(cd "$2" && pwd)
-shift 2
-if [[ $(uname) != Linux ]]; then
-  echo "SKIPPED: python-installs: its checks are written for Linux"
-  exit 0
-fi
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
-
-die() { echo "python-installs: error: $*" >&2; exit 1; }
-quietly() { "$@" >"$work/log" 2>&1 || { tail -n 60 "$work/log" >&2; die "$* failed"; }; }
+title=python-installs
+# shellcheck source=tests/package/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 # The library is compiled once. With the build folder inside the sources, every path is the same
 # relative to it wherever pip puts them, and so ccache serves the other builds.
 export CCACHE_DIR=$build/ccache-python CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache SKBUILD_BUILD_DIR=build/wheel TMPDIR=$work
 
-# The working tree as it is, committed or not.
-git=(git --git-dir="$work/libgpt2.git" --work-tree="$root")
-git init --quiet --bare --initial-branch=main libgpt2.git
-"${git[@]}" add --all
-"${git[@]}" -c user.name=test -c user.email=test@localhost commit --quiet --no-gpg-sign -m test
+commit_working_tree
 git clone --quiet libgpt2.git sources
 
 mkdir -p models/openai-community
@@ -73,10 +58,8 @@ for kind in "$@"; do
   check_licences "$(echo "$kind"/lib/*/site-packages)"
   export HF_HUB_OFFLINE=1
   quietly "$kind/bin/python" -W error readme.py
-  # picoGPT's README has this greedy continuation.
-  quietly "$kind/bin/python" -c 'import libgpt2
-prompt = "Alan Turing theorized that computers would one day become"
-text = libgpt2.Engine().generate(prompt, temperature=0, max_tokens=8).text
-assert text == " the most powerful machines on the planet.", text'
+  quietly "$kind/bin/python" -c 'import libgpt2, sys
+text = libgpt2.Engine().generate(sys.argv[1], temperature=0, max_tokens=8).text
+assert text == sys.argv[2], text' "$prompt" "$published"
   echo "python-installs: $kind passed (at $SECONDS s)"
 done

@@ -5,25 +5,10 @@
 set -euo pipefail
 all_parts=(headers cmake pkg_config programs samples game git)
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-build=$(cd "$1" && pwd)
-model=$(cd "$2" && pwd)
-shift 2
-if [[ $(uname) != Linux ]]; then
-  echo "SKIPPED: package: its checks are written for Linux"
-  exit 0
-fi
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
+title=package
+# shellcheck source=tests/package/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 prefix="$work/moved here"
-
-# picoGPT's README has this greedy continuation.
-prompt="Alan Turing theorized that computers would one day become"
-published=" the most powerful machines on the planet."
-
-die() { echo "package: error: $*" >&2; exit 1; }
-quietly() { "$@" >"$work/log" 2>&1 || { tail -n 40 "$work/log" >&2; die "$* failed"; }; }
 
 # prints TEXT COMMAND...
 prints() {
@@ -129,11 +114,8 @@ check_game() {
 }
 
 check_git() {
-  # The working tree as it is, committed or not.
-  local git=(git --git-dir="$work/libgpt2.git" --work-tree="$root") flags
-  git init --quiet --bare --initial-branch=main libgpt2.git
-  "${git[@]}" add --all
-  "${git[@]}" -c user.name=test -c user.email=test@localhost commit --quiet --no-gpg-sign -m test
+  local flags
+  commit_working_tree
   build_host cpp fetched "-DGPT2_URL=file://$work/libgpt2.git" -DCMAKE_BUILD_TYPE=Release \
     -DBUILD_SHARED_LIBS=ON -DGPT2_CUDA=OFF -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
   generates shared fetched/build/host_gpt2
