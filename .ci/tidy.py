@@ -1,8 +1,8 @@
 """Runs clang-tidy on every file of a build, and fails on any finding.
 
-Nearly all of clang-tidy's time goes to the headers that a file includes, so the files of a folder
-are checked together. Their text is pasted into one file, because some checks look at the main file
-alone.
+Nearly all of clang-tidy's time goes to the headers that a file includes, so the files of several
+folders are checked together. Their text is pasted into one file, because some checks look at the
+main file alone.
 
 usage: tidy.py BUILD_FOLDER JOBS
 """
@@ -22,6 +22,9 @@ ROOT = Path(__file__).resolve().parents[1]
 # Undefining a macro makes readability-duplicate-include forget the previous file's includes.
 BETWEEN_FILES = "#undef GPT2_NEXT_FILE"
 
+# Larger units would save little more, and leave cores idle at the end.
+MOST_JOINED_BYTES = 250_000
+
 CLANG_FLAGS = [
     # Without carets, clang does not count aloud the warnings that it hides in system headers.
     "-fno-caret-diagnostics",
@@ -36,6 +39,11 @@ class Unit:
     directory: str
     flags: list[str]
     files: list[Path] = field(default_factory=list)
+    # Units of the same target and flags may be joined. Empty for a file that must stay alone.
+    target: str = ""
+
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.files)
 
 
 def tracked_sources() -> set[Path]:
@@ -59,7 +67,8 @@ def find_units(build: Path, sources: set[Path]) -> list[Unit]:
             # A macro would reach into the files after it.
             alone = file.suffix != ".cpp" or re.search(rb"(?m)^#define", file.read_bytes())
             key = (target, str(file if alone else file.parent), *flags)
-            units.setdefault(key, Unit(entry["directory"], flags)).files.append(file)
+            unit = Unit(entry["directory"], flags, target="" if alone else target)
+            units.setdefault(key, unit).files.append(file)
     return list(units.values())
 
 
@@ -73,6 +82,20 @@ def add_unbuilt(units: list[Unit], sources: set[Path]) -> None:
         else:
             name = file.relative_to(ROOT)
             print(f"lint: clang-tidy skips {name}, which this configuration does not compile")
+
+
+def group(units: list[Unit]) -> list[list[Unit]]:
+    """The units that can be checked as one. The largest come first, so that no core ends late."""
+    groups: list[list[Unit]] = []
+    for unit in units:
+        for others in groups:
+            alike = unit.target and (others[0].target, others[0].flags) == (unit.target, unit.flags)
+            if alike and sum(map(Unit.size, [*others, unit])) <= MOST_JOINED_BYTES:
+                others.append(unit)
+                break
+        else:
+            groups.append([unit])
+    return sorted(groups, key=lambda units: -sum(map(Unit.size, units)))
 
 
 def paste(files: Iterable[Path], joined: Path) -> list[str]:
@@ -92,8 +115,9 @@ def check(unit: Unit, scratch: Path) -> str:
     if len(unit.files) > 1:
         main, places = scratch, paste(unit.files, scratch)
     command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(main), "--"]
+    folders = dict.fromkeys(f"-iquote{file.parent}" for file in unit.files)
     done = subprocess.run(
-        [*command, *unit.flags, *CLANG_FLAGS, f"-iquote{unit.files[0].parent}"],
+        [*command, *unit.flags, *CLANG_FLAGS, *folders],
         cwd=unit.directory,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -108,17 +132,28 @@ def check(unit: Unit, scratch: Path) -> str:
     return report or f"clang-tidy ended with {done.returncode} on {unit.files[0]}\n"
 
 
+def check_group(units: list[Unit], scratch: Path) -> str:
+    """Names are unique only within a folder, so a finding counts only if its folder has it alone."""
+    files = [file for unit in units for file in unit.files]
+    joined = check(Unit(units[0].directory, units[0].flags, files), scratch)
+    if not joined or len(units) == 1:
+        return joined
+    report = "".join(check(unit, scratch) for unit in units)
+    if not report:
+        print(f"lint: clang-tidy had to check some folders twice: {joined.splitlines()[0]}")
+    return report
+
+
 def main(build: Path, jobs: int) -> int:
     sources = tracked_sources()
     units = find_units(build, sources)
     add_unbuilt(units, sources)
-    # The largest go first, so that no core is left with one at the end.
-    units.sort(key=lambda unit: -sum(file.stat().st_size for file in unit.files))
+    groups = group(units)
     (build / "tidy").mkdir(exist_ok=True)
-    scratch = [build / "tidy" / f"{number}.cpp" for number in range(len(units))]
+    scratch = [build / "tidy" / f"{number}.cpp" for number in range(len(groups))]
     status = 0
     with ThreadPoolExecutor(jobs) as pool:
-        for report in pool.map(check, units, scratch):
+        for report in pool.map(check_group, groups, scratch):
             print(report, end="", flush=True)
             status |= bool(report)
     return status

@@ -32,6 +32,7 @@ game      python3                                          python3              
 package   git                                              git                   -
 package   pkg-config                                       pkg-config            pkgconf
 package   mcs                                              mono-mcs              mono
+asan      ld.lld                                           lld                   -
 clang     clang++                                          clang                 -
 fuzz      libfuzzer                                        libclang-rt-dev       llvm
 oldest    g++-11                                           g++-11                -

@@ -8,7 +8,7 @@
 namespace gpt2::test {
 namespace {
 
-std::vector<float> logits_with(const TinyModel& model) {
+std::vector<float> logits_under(const TinyModel& model) {
   const TempDir folder;
   write_model(folder.path(), model);
   return logits_of(folder.path());
@@ -37,24 +37,24 @@ TEST_CASE("each config option that changes results is honoured") {
   }
   // Far nearer to the reference than to a model that ignored the option.
   CHECK(furthest(logits_of(folder.path()), expected) < 1e-4F);
-  CHECK(10 * furthest(logits_of(folder.path()), expected) < furthest(logits_with({}), expected));
+  CHECK(10 * furthest(logits_of(folder.path()), expected) < furthest(logits_under({}), expected));
 }
 
 TEST_CASE("transformers' other names for a size count, and options that change nothing do not") {
-  CHECK(logits_with({.config = {{"n_head", ""},
-                                {"num_attention_heads", "3"},
-                                {"n_layer", ""},
-                                {"num_hidden_layers", "2"},
-                                {"n_embd", ""},
-                                {"hidden_size", "39"},
-                                {"n_positions", ""},
-                                {"max_position_embeddings", "80"},
-                                {"n_ctx", "1024"},
-                                {"activation_function", R"("gelu_pytorch_tanh")"},
-                                {"reorder_and_upcast_attn", "true"},
-                                {"pruned_heads", "{}"},
-                                {"task_specific_params", R"({"text":{"n_layer":7}})"}}}) ==
-        logits_with({}));
+  CHECK(logits_under({.config = {{"n_head", ""},
+                                 {"num_attention_heads", "3"},
+                                 {"n_layer", ""},
+                                 {"num_hidden_layers", "2"},
+                                 {"n_embd", ""},
+                                 {"hidden_size", "39"},
+                                 {"n_positions", ""},
+                                 {"max_position_embeddings", "80"},
+                                 {"n_ctx", "1024"},
+                                 {"activation_function", R"("gelu_pytorch_tanh")"},
+                                 {"reorder_and_upcast_attn", "true"},
+                                 {"pruned_heads", "{}"},
+                                 {"task_specific_params", R"({"text":{"n_layer":7}})"}}}) ==
+        logits_under({}));
 }
 
 TEST_CASE("a config option that cannot be honoured is refused by name") {

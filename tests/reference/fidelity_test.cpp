@@ -14,8 +14,8 @@ namespace gpt2::test {
 namespace {
 
 using Catch::Matchers::WithinRel;
-using Logits = std::span<const float>;
-using LogitsVisitor = std::function<void(std::size_t position, Logits)>;
+using LogitRow = std::span<const float>;
+using LogitsVisitor = std::function<void(std::size_t position, LogitRow)>;
 
 constexpr std::size_t window = 1024;
 constexpr std::size_t tested_positions = 2 * window;
@@ -50,7 +50,9 @@ double score_windows(const std::filesystem::path& model, Precision precision,
   for (std::size_t start = 0; start < length; start += window) {
     ScoreRequest request{.tokens = {&tokens[start], &tokens[start] + window}};
     if (start < tested_positions) {
-      request.on_logits = [&](std::size_t offset, Logits logits) { visit(start + offset, logits); };
+      request.on_logits = [&](std::size_t offset, LogitRow logits) {
+        visit(start + offset, logits);
+      };
     }
     const Scores scores = require(engine.score(request));
     logprob += scores.logprob;
@@ -59,7 +61,7 @@ double score_windows(const std::filesystem::path& model, Precision precision,
   return std::exp(-logprob / scored);
 }
 
-std::ptrdiff_t top_token(Logits logits) {
+std::ptrdiff_t top_token(LogitRow logits) {
   return std::ranges::max_element(logits) - logits.begin();
 }
 
@@ -69,7 +71,7 @@ void check_fidelity(const char* name, double perplexity_of_2, double perplexity_
   const std::string text = read_file(shared_data("text/wiki.test.raw"));
 
   std::vector<std::vector<float>> exact(tested_positions);
-  const auto keep = [&](std::size_t position, Logits logits) {
+  const auto keep = [&](std::size_t position, LogitRow logits) {
     exact.at(position).assign(logits.begin(), logits.end());
   };
   CHECK_THAT(score_windows(model, Precision::f32, text, tested_positions, keep),
@@ -82,7 +84,7 @@ void check_fidelity(const char* name, double perplexity_of_2, double perplexity_
     INFO((gate.precision == Precision::f16 ? "f16" : "int8"));
     double same_top = 0;
     double kl = 0;
-    const auto compare = [&](std::size_t position, Logits logits) {
+    const auto compare = [&](std::size_t position, LogitRow logits) {
       same_top += top_token(logits) == top_token(exact.at(position)) ? 1 : 0;
       kl += kl_divergence(exact.at(position), logits);
     };

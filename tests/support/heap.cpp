@@ -11,7 +11,7 @@ namespace gpt2::test {
 namespace {
 
 std::atomic<bool> watching = false;
-std::atomic<std::int64_t> count = 0;
+std::atomic<std::int64_t> allocation_count = 0;
 std::atomic<std::int64_t> failing_number = -1;
 std::atomic<std::int64_t> held = 0;
 std::atomic<std::int64_t> peak = 0;
@@ -19,7 +19,7 @@ std::atomic<std::int64_t> peak = 0;
 bool watched() { return watching && !Unwatched::here(); }
 
 void* try_allocate(std::size_t size, std::align_val_t alignment = {}) noexcept {
-  if (watched() && count++ == failing_number) return nullptr;
+  if (watched() && allocation_count++ == failing_number) return nullptr;
   void* memory = allocate_block(size, std::max(std::size_t(alignment), std::size_t{16}));
   if (memory == nullptr) return nullptr;
   if (watched()) {
@@ -44,14 +44,14 @@ void release(void* memory) noexcept {
 }  // namespace
 
 HeapWatch::HeapWatch(std::int64_t failing) {
-  count = held = peak = 0;
+  allocation_count = held = peak = 0;
   failing_number = failing;
   watching = true;
 }
 
 HeapWatch::~HeapWatch() { watching = false; }
 
-std::int64_t HeapWatch::allocations() { return count; }
+std::int64_t HeapWatch::allocations() { return allocation_count; }
 std::int64_t HeapWatch::held_bytes() { return held; }
 std::int64_t HeapWatch::peak_bytes() { return peak; }
 

@@ -14,7 +14,7 @@ using Catch::Matchers::ContainsSubstring;
 
 constexpr std::string_view string_merges = R"(["a b","ab c","Ġ a"])";
 
-std::string refusal_of(std::string_view file, std::string_view bytes) {
+std::string tokenizer_refusal(std::string_view file, std::string_view bytes) {
   return TokenizerFolder().with_abc().with(file, bytes).refusal();
 }
 
@@ -117,9 +117,9 @@ TEST_CASE("a setting of tokenizer.json that cannot be honoured is refused by nam
            {R"(dropout":null)", R"(dropout":0.1)", "dropout"},
            {R"(suffix":")", R"(suffix":"</w>)", "word_suffix"},
            {"ignore_merges", "novel", "model.novel"}}) {
-    CHECK_THAT(
-        refusal_of("tokenizer.json", abc_tokenizer_json(change.original, change.replacement)),
-        ContainsSubstring(change.named));
+    CHECK_THAT(tokenizer_refusal("tokenizer.json",
+                                 abc_tokenizer_json(change.original, change.replacement)),
+               ContainsSubstring(change.named));
   }
 }
 
@@ -129,8 +129,8 @@ TEST_CASE("a setting or a class beside the vocabulary that is not known is refus
       std::pair(R"({"auto_map":{"AutoTokenizer":["own.Tokenizer",null]}})", "\"auto_map\""),
       std::pair(R"({"do_basic_tokenize":false})", "\"do_basic_tokenize\""),
       std::pair(R"({"sp_model_kwargs":{"enable_sampling":true}})", "\"sp_model_kwargs\""));
-  CHECK_THAT(refusal_of("tokenizer_config.json", settings), ContainsSubstring(named));
-  CHECK_THAT(refusal_of("config.json", R"({"tokenizer_class":"OwnTokenizer"})"),
+  CHECK_THAT(tokenizer_refusal("tokenizer_config.json", settings), ContainsSubstring(named));
+  CHECK_THAT(tokenizer_refusal("config.json", R"({"tokenizer_class":"OwnTokenizer"})"),
              ContainsSubstring("\"OwnTokenizer\""));
 }
 
@@ -203,49 +203,57 @@ TEST_CASE("cut-off merges are noticed where ids are not in the order of merging"
 
 TEST_CASE("a Git LFS pointer in place of a tokenizer file is called that") {
   const std::string file = GENERATE("vocab.json", "merges.txt", "tokenizer.json");
-  CHECK_THAT(refusal_of(file, "version https://git-lfs.github.com/spec/v1\nsize 456318\n"),
+  CHECK_THAT(tokenizer_refusal(file, "version https://git-lfs.github.com/spec/v1\nsize 456318\n"),
              ContainsSubstring(file + " is a Git LFS pointer"));
 }
 
 TEST_CASE("merges from another model are refused with the token that is lacking") {
-  CHECK_THAT(refusal_of("merges.txt", "a b\nb c\n"),
+  CHECK_THAT(tokenizer_refusal("merges.txt", "a b\nb c\n"),
              ContainsSubstring("merges.txt") && ContainsSubstring("merge 2") &&
                  ContainsSubstring("\"bc\"") && ContainsSubstring("vocab.json lacks"));
 }
 
 TEST_CASE("a merge must be two tokens") {
-  CHECK_THAT(refusal_of("merges.txt", "a b c\n"), ContainsSubstring("merge 1 is not two tokens"));
+  CHECK_THAT(tokenizer_refusal("merges.txt", "a b c\n"),
+             ContainsSubstring("merge 1 is not two tokens"));
   const char* merges =
       GENERATE(R"([["a"]])", R"([["a"],["a","b"]])", R"([["a","b","c"]])", R"([[1,2]])");
-  CHECK_THAT(refusal_of("tokenizer.json", abc_tokenizer_json(string_merges, merges)),
+  CHECK_THAT(tokenizer_refusal("tokenizer.json", abc_tokenizer_json(string_merges, merges)),
              ContainsSubstring("is not two tokens"));
 }
 
 TEST_CASE("a vocabulary must give each token one id of its own") {
-  CHECK_THAT(refusal_of("vocab.json", R"({"a":0,"b":0})"), ContainsSubstring("another token has"));
-  CHECK_THAT(refusal_of("vocab.json", R"({"a":0,"a":1})"), ContainsSubstring("\"a\" twice"));
-  CHECK_THAT(refusal_of("vocab.json", R"({"a":"0"})"), ContainsSubstring("not a whole number"));
-  CHECK_THAT(refusal_of("vocab.json", R"({"a":-1})"), ContainsSubstring("the id -1"));
-  CHECK_THAT(refusal_of("vocab.json", R"({"a":{"b":0}})"), ContainsSubstring("not a vocabulary"));
+  CHECK_THAT(tokenizer_refusal("vocab.json", R"({"a":0,"b":0})"),
+             ContainsSubstring("another token has"));
+  CHECK_THAT(tokenizer_refusal("vocab.json", R"({"a":0,"a":1})"), ContainsSubstring("\"a\" twice"));
+  CHECK_THAT(tokenizer_refusal("vocab.json", R"({"a":"0"})"),
+             ContainsSubstring("not a whole number"));
+  CHECK_THAT(tokenizer_refusal("vocab.json", R"({"a":-1})"), ContainsSubstring("the id -1"));
+  CHECK_THAT(tokenizer_refusal("vocab.json", R"({"a":{"b":0}})"),
+             ContainsSubstring("not a vocabulary"));
   CHECK_THAT(TokenizerFolder().with("vocab.json", "{}").with("merges.txt", "#version").refusal(),
              ContainsSubstring("no token for any byte"));
 }
 
 TEST_CASE("a tokenizer setting of the wrong type is named") {
-  CHECK_THAT(refusal_of("tokenizer_config.json", R"({"add_prefix_space":"yes"})"),
+  CHECK_THAT(tokenizer_refusal("tokenizer_config.json", R"({"add_prefix_space":"yes"})"),
              ContainsSubstring("tokenizer_config.json sets \"add_prefix_space\" to \"yes\""));
-  CHECK_THAT(refusal_of("tokenizer_config.json", R"({"added_tokens_decoder":{"x":{"a":1}}})"),
-             ContainsSubstring("\"x\", which is not a token id"));
-  CHECK_THAT(refusal_of("added_tokens.json", R"({"<pad>":null})"),
+  CHECK_THAT(
+      tokenizer_refusal("tokenizer_config.json", R"({"added_tokens_decoder":{"x":{"a":1}}})"),
+      ContainsSubstring("\"x\", which is not a token id"));
+  CHECK_THAT(tokenizer_refusal("added_tokens.json", R"({"<pad>":null})"),
              ContainsSubstring("not a token id"));
 }
 
 TEST_CASE("a tokenizer file beyond a limit is refused with the limit") {
   const std::string too_long = R"({")" + std::string(text::max_token_bytes + 1, 'a') + R"(":8})";
-  CHECK_THAT(refusal_of("vocab.json", too_long), ContainsSubstring("limit of 1024 bytes"));
-  CHECK_THAT(refusal_of("added_tokens.json", too_long), ContainsSubstring("limit of 1024 bytes"));
-  CHECK_THAT(refusal_of("vocab.json", R"({"a":4000000000})"), ContainsSubstring("0 to 65535"));
-  CHECK_THAT(refusal_of("merges.txt", std::string(40'000, 'a')), ContainsSubstring("line longer"));
+  CHECK_THAT(tokenizer_refusal("vocab.json", too_long), ContainsSubstring("limit of 1024 bytes"));
+  CHECK_THAT(tokenizer_refusal("added_tokens.json", too_long),
+             ContainsSubstring("limit of 1024 bytes"));
+  CHECK_THAT(tokenizer_refusal("vocab.json", R"({"a":4000000000})"),
+             ContainsSubstring("0 to 65535"));
+  CHECK_THAT(tokenizer_refusal("merges.txt", std::string(40'000, 'a')),
+             ContainsSubstring("line longer"));
 
   std::string merges = "a b";
   std::string roles = R"({"additional_special_tokens":["a")";
@@ -254,7 +262,7 @@ TEST_CASE("a tokenizer file beyond a limit is refused with the limit") {
     roles += R"(,"a")";
   }
   CHECK(TokenizerFolder().with_abc().with("merges.txt", merges + "\nab c\nĠ a").open().size() == 8);
-  CHECK_THAT(refusal_of("tokenizer_config.json", roles + "]}"),
+  CHECK_THAT(tokenizer_refusal("tokenizer_config.json", roles + "]}"),
              ContainsSubstring("more added tokens than the limit"));
 
   TokenizerFolder folder;

@@ -11,10 +11,10 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-constexpr Token start = 1;
-constexpr Token end = 2;
+constexpr Token start_piece = 1;
+constexpr Token end_piece = 2;
 
-std::string fixture(const std::string& name) {
+std::string piece_fixture(const std::string& name) {
   return read_file(std::filesystem::path(GPT2_SOURCE_DIR) / "tests/text/fixtures" / name);
 }
 
@@ -29,8 +29,8 @@ TEST_CASE("a spiece.model gives the ids and the texts that SentencePiece gives")
   const std::string name = GENERATE("unigram", "bpe", "unprefixed");
   CAPTURE(name);
   const Tokenizer tokenizer =
-      TokenizerFolder().with("spiece.model", fixture(name + ".model")).open();
-  const auto expected = nlohmann::json::parse(fixture(name + ".json"));
+      TokenizerFolder().with("spiece.model", piece_fixture(name + ".model")).open();
+  const auto expected = nlohmann::json::parse(piece_fixture(name + ".json"));
 
   CHECK(tokenizer.size() == expected.at("size").get<int>());
   for (const auto& pair : expected.at("encoded")) {
@@ -44,7 +44,7 @@ TEST_CASE("a spiece.model gives the ids and the texts that SentencePiece gives")
 TEST_CASE("special and added tokens are matched before SentencePiece sees the text") {
   need_sentencepiece();
   TokenizerFolder folder;
-  folder.with("spiece.model", fixture("unigram.model"));
+  folder.with("spiece.model", piece_fixture("unigram.model"));
   const Tokenizer plain = folder.open();
   const Token added = plain.size();
   const std::string id = std::to_string(added);
@@ -60,8 +60,11 @@ TEST_CASE("special and added tokens are matched before SentencePiece sees the te
   const Tokenizer tokenizer = folder.open();
 
   const Tokens tokens = encode(tokenizer, "<s>the map<npc> a road</s>");
-  CHECK(tokens ==
-        joined({{start}, encode(plain, "the map"), {added}, encode(plain, "a road"), {end}}));
+  CHECK(tokens == joined({{start_piece},
+                          encode(plain, "the map"),
+                          {added},
+                          encode(plain, "a road"),
+                          {end_piece}}));
   CHECK(decode(tokenizer, tokens) == "<s>the map<npc> a road</s>");
 
   const Tokens spelled = encode(tokenizer, "</s>", {.special_tokens = false});
@@ -72,7 +75,7 @@ TEST_CASE("special and added tokens are matched before SentencePiece sees the te
 TEST_CASE("T5's extra ids follow the pieces in reverse, and its class puts nothing around a text") {
   need_sentencepiece();
   TokenizerFolder folder;
-  const Token size = folder.with("spiece.model", fixture("unigram.model")).open().size();
+  const Token size = folder.with("spiece.model", piece_fixture("unigram.model")).open().size();
   folder.with("tokenizer_config.json", R"({"tokenizer_class":"T5Tokenizer","extra_ids":2,
     "pad_token":"<new>","additional_special_tokens":["<extra_id_0>","<extra_id_1>"]})");
   CHECK(encode(folder.open(), "<extra_id_1><extra_id_0><new>") == Tokens{size, size + 1, size + 2});
@@ -81,7 +84,7 @@ TEST_CASE("T5's extra ids follow the pieces in reverse, and its class puts nothi
 TEST_CASE("do_lower_case lowers all but the special tokens") {
   need_sentencepiece();
   TokenizerFolder folder;
-  folder.with("spiece.model", fixture("unigram.model"));
+  folder.with("spiece.model", piece_fixture("unigram.model"));
   const Tokenizer plain = folder.open();
   const Tokenizer lowering =
       folder.with("tokenizer_config.json", R"({"do_lower_case":true,"sep_token":"[SEP]"})").open();
@@ -95,10 +98,10 @@ TEST_CASE("a streamed SentencePiece text has one space between words, and none b
   need_sentencepiece();
   const TempDir folder;
   write_model(folder.path(), {.config = {{"bos_token_id", "1"}, {"eos_token_id", "2"}}});
-  write_file(folder.path() / "spiece.model", fixture("bpe.model"));
+  write_file(folder.path() / "spiece.model", piece_fixture("bpe.model"));
   // This model keeps a prompt's last space as a token. The other one drops it.
   const bool drops_spaces = GENERATE(false, true);
-  if (drops_spaces) write_file(folder.path() / "spiece.model", fixture("unigram.model"));
+  if (drops_spaces) write_file(folder.path() / "spiece.model", piece_fixture("unigram.model"));
   auto engine = Engine::open(folder.path(), {.threads = 1});
   REQUIRE(engine);
   const Tokenizer tokenizer = engine->tokenizer();
@@ -123,7 +126,7 @@ TEST_CASE("a streamed SentencePiece text has one space between words, and none b
 }
 
 TEST_CASE("a spiece.model that is cut off or is something else is refused") {
-  const std::string model = fixture("bpe.model");
+  const std::string model = piece_fixture("bpe.model");
   const auto refusal = [](std::string_view bytes) {
     return TokenizerFolder().with("spiece.model", bytes).refusal();
   };
@@ -140,7 +143,7 @@ TEST_CASE("a spiece.model that is cut off or is something else is refused") {
 
 TEST_CASE("no wrong byte in a spiece.model's normalization rules can end the host") {
   need_sentencepiece();
-  const std::string model = fixture("unigram.model");
+  const std::string model = piece_fixture("unigram.model");
   // The table starts with its trie's size, one block, and the trie's root.
   const std::size_t table = model.find(std::string("\0\4\0\0", 4));
   REQUIRE(table != std::string::npos);

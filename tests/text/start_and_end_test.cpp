@@ -19,7 +19,7 @@ TokenizerFolder& with_gpt2_ids(TokenizerFolder& folder) {
 }
 
 /// What opening the model logs, from `info` up.
-std::string notices_of(const TokenizerFolder& model) {
+std::string tokenizer_notices(const TokenizerFolder& model) {
   std::string notices;
   const auto keep = [&](LogLevel level, std::string_view text) {
     if (level != LogLevel::debug) notices.append(text) += '\n';
@@ -35,7 +35,7 @@ TEST_CASE("a config's default id is not used where the vocabulary has a word the
       .with("merges.txt", "#version");
   CHECK(folder.open().start_token() == 0);
   CHECK(end_tokens(folder.open()) == Tokens{0});
-  CHECK_THAT(notices_of(folder),
+  CHECK_THAT(tokenizer_notices(folder),
              ContainsSubstring("default eos_token_id, which is \"word\" (50256)"));
 }
 
@@ -73,9 +73,10 @@ TEST_CASE("ids that an author chose outrank GPT-2's default token") {
 TEST_CASE("an end token beyond the embedding gets a notice, and the config's serves") {
   TokenizerFolder folder;
   write_model(folder.path(), {.layers = 1});
-  CHECK(notices_of(folder).empty());
+  CHECK(tokenizer_notices(folder).empty());
   folder.with("tokenizer_config.json", R"({"eos_token":"<EOS>"})");
-  CHECK_THAT(notices_of(folder), ContainsSubstring("no row for the tokenizer's \"<EOS>\" (300)"));
+  CHECK_THAT(tokenizer_notices(folder),
+             ContainsSubstring("no row for the tokenizer's \"<EOS>\" (300)"));
   for (const Tokenizer& tokenizer : {folder.open(), open_tokenizer(folder.path() / "out")}) {
     CHECK(encode(tokenizer, "<EOS>") == Tokens{300});
     CHECK(end_tokens(tokenizer) == Tokens{299});
@@ -89,10 +90,10 @@ TEST_CASE("the log names what generation_config.json asks for, and files that di
       .with("generation_config.json", R"({"_from_model_config":true,"do_sample":true,"top_k":7,
         "suppress_tokens":[],"guidance_scale":1.0,"forced_eos_token_id":null,
         "sep_token_id":3,"transformers_version":"5"})");
-  CHECK_THAT(notices_of(folder),
+  CHECK_THAT(tokenizer_notices(folder),
              ContainsSubstring("suggests do_sample = true, top_k = 7; a request") &&
                  ContainsSubstring("add_prefix_space is true in"));
-  CHECK_THAT(notices_of(folder.with_recorded("add_bos_token overruled")),
+  CHECK_THAT(tokenizer_notices(folder.with_recorded("add_bos_token overruled")),
              ContainsSubstring("disagrees with the post_processor"));
 }
 

@@ -13,7 +13,7 @@ using gpt2::ErrorCode;
 using gpt2::Event;
 using gpt2::Finish;
 
-const char* name_of(Finish finish) {
+const char* finish_name(Finish finish) {
   switch (finish) {
     case Finish::length:
       return "length";
@@ -29,7 +29,7 @@ const char* name_of(Finish finish) {
   return "error";
 }
 
-const char* name_of(ErrorCode code) {
+const char* code_name(ErrorCode code) {
   switch (code) {
     case ErrorCode::invalid_input:
       return "invalid_input";
@@ -105,7 +105,7 @@ Renderer samples_as_json(const Label& label, const gpt2::Request& request) {
     record["tokens"] = sample.tokens;
     record["prompt_tokens"] = event.prompt_tokens;
     record["truncated_tokens"] = event.truncated_tokens;
-    record["finish"] = name_of(*event.finish);
+    record["finish"] = finish_name(*event.finish);
     record["seed"] = event.seed;
     if (heal) record["healed_tokens"] = event.healed_tokens;
     if (event.choice) {
@@ -124,7 +124,8 @@ Renderer samples_as_json(const Label& label, const gpt2::Request& request) {
 
 std::string error_as_json(const Label& label, const gpt2::Error& error) {
   return record_line(
-      label, {{"error", {{"code", name_of(error.code)}, {"message", with_flags(error.message)}}}});
+      label,
+      {{"error", {{"code", code_name(error.code)}, {"message", with_flags(error.message)}}}});
 }
 
 std::string start_record(const Label& label) {

@@ -18,7 +18,7 @@ constexpr auto time_slice = 20ms;
 /// For each engine. A job that needs more runs alone, and so its results are written at once.
 constexpr std::size_t most_running_bytes = std::size_t{8} << 20U;
 
-std::string name_of(const Label& label) {
+std::string subject_of(const Label& label) {
   return label.line_number > 0 ? fmt::format("line {}", label.line_number) : "";
 }
 
@@ -87,7 +87,7 @@ void Runner::fill(BatchFile& file, const MakeJob& make_job) {
     if (!line && !next_) return;
     const Label& label = line ? line->label : next_->label;
     const std::size_t number = line ? jobs_++ : next_->number;
-    const Subject subject(name_of(label));
+    const Subject subject(subject_of(label));
     try {
       if (line) prepare(label, make_job(*line), line->bytes());
       next_->number = number;
@@ -142,13 +142,13 @@ void Runner::handle(const gpt2::Event& event) {
   if (last_ && *last_ < place) return;
 
   if (event.truncated_tokens > 0 && !std::exchange(task.cut_reported, true)) {
-    const Subject subject(name_of(task.label));
+    const Subject subject(subject_of(task.label));
     say_once(Level::warning, fmt::format("the prompt was cut to fit the context: {} of its {} "
                                          "tokens are left out; --keep N pins its start",
                                          event.truncated_tokens, event.prompt_tokens));
   }
   if (task.constrained && event.finish == gpt2::Finish::length) {
-    const Subject subject(name_of(task.label));
+    const Subject subject(subject_of(task.label));
     say_once(Level::warning,
              "a text was cut off, so it may not fit its pattern, schema or grammar; raise "
              "--max-tokens, or bound the rule's strings and lists");
@@ -179,7 +179,7 @@ void Runner::handle(const gpt2::Event& event) {
 
 void Runner::report(const Label& label, Place place, gpt2::Error error) {
   if (label.line_number == 0) throw Failure(error);
-  error.message = fmt::format("{}: {}", name_of(label), error.message);
+  error.message = fmt::format("{}: {}", subject_of(label), error.message);
   if (error.code != ErrorCode::invalid_input) error_code_ = error.code;
 
   // JSON output has every error, so stderr needs only the first few.

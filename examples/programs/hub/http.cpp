@@ -106,7 +106,7 @@ std::optional<std::chrono::seconds> wait_asked_for(CURL* curl, const Response& r
   return std::chrono::seconds(seconds);
 }
 
-[[noreturn]] void report(CURLcode code, const std::string& origin, const char* detail) {
+[[noreturn]] void fail_with_curl(CURLcode code, const std::string& origin, const char* detail) {
   const std::string reason = *detail != '\0' ? detail : curl_easy_strerror(code);
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
     fail(ErrorCode::bad_model,
@@ -177,7 +177,7 @@ Response HttpClient::perform(const std::string& url, std::uint64_t offset,
 
   check_interrupt();
   if (transfer.failure) std::rethrow_exception(transfer.failure);
-  if (code != CURLE_OK) report(code, origin, detail.data());
+  if (code != CURLE_OK) fail_with_curl(code, origin, detail.data());
   return std::move(transfer.response);
 }
 
