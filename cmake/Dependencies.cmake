@@ -44,7 +44,7 @@ if(NOT TARGET spdlog::spdlog)
   # Only the tests link it, and a host's flags may not suit it.
   set_target_properties(spdlog PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
-# lib/base/log.cpp and formatter.cpp compile what we use of it, and nothing is linked.
+# lib/base/log.cpp compiles what we use of it, and nothing is linked.
 add_library(gpt2_spdlog_headers INTERFACE IMPORTED)
 target_include_directories(gpt2_spdlog_headers INTERFACE
   "$<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>")

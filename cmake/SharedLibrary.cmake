@@ -5,6 +5,10 @@ set_target_properties(gpt2 PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_IN
 target_compile_options(gpt2 PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-fvisibility=default>)
 # Without this, g++ does not inline our own functions in position-independent code.
 target_compile_options(gpt2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+# The linker can then drop each function that no export reaches.
+if(NOT MSVC)
+  target_compile_options(gpt2 PRIVATE $<$<NOT:$<CONFIG:Debug>>:-ffunction-sections>)
+endif()
 
 # The kernels and the dependencies are not among those objects, and come from linking the archive.
 add_library(gpt2_shared SHARED EXCLUDE_FROM_ALL)

@@ -5,8 +5,10 @@ option(GPT2_UNITY "Compile the files of each folder as one" ON)
 set(CMAKE_UNITY_BUILD OFF)
 
 # These files stay objects of their own. log.cpp renames a namespace for the headers that it
-# includes. The linker swaps each of the others for a stand-in, in a test or in a package.
-set(gpt2_compiled_alone "(/(log|models_dir|sentencepiece|shared_library|survey)|_absent)\\.cpp$")
+# includes, and command_line.cpp is enough work for one core. The linker swaps each of the others
+# for a stand-in, in a test or in a package.
+set(gpt2_compiled_alone
+  "(/(command_line|log|models_dir|sentencepiece|shared_library|survey)|_absent)\\.cpp$")
 
 # Has files of the current folder fully optimised, although the folder as a whole is not.
 function(gpt2_hot_sources)
@@ -22,14 +24,16 @@ endfunction()
 # Sets `level` to the flag that replaces a release build's -O3 for `path`, or to nothing.
 function(gpt2_optimisation path level)
   get_property(hot GLOBAL PROPERTY GPT2_HOT_SOURCES)
-  if(MSVC OR "${PROJECT_SOURCE_DIR}/${path}" IN_LIST hot)
+  if(MSVC OR CMAKE_BUILD_TYPE STREQUAL Debug OR "${PROJECT_SOURCE_DIR}/${path}" IN_LIST hot)
     set(${level} "" PARENT_SCOPE)
   elseif(EMSCRIPTEN AND NOT path MATCHES "^lib/(cpu|sampling)/")
     # A page's visitors download all of it.
     set(${level} -Oz PARENT_SCOPE)
-  elseif(path MATCHES "^lib/(cuda|engine|formats/vocabulary)/")
+  elseif(path MATCHES "^lib/(cuda/|text/|formats/encodings/json)")
     set(${level} -O2 PARENT_SCOPE)
-  elseif(path MATCHES "^lib/(base|c|doctor|formats|load|model)/")
+  elseif(path MATCHES "^lib/(base|c|doctor|engine|formats|load|model)/"
+      OR path MATCHES "^lib/cpu/(isa|layout|weight_loader)"
+      OR path MATCHES "^lib/sampling/(encoder|generation|stop_filter|text_ends|word_ban)")
     set(${level} -Os PARENT_SCOPE)
   elseif(path MATCHES "^(examples/programs|lib/grammar)/")
     set(${level} -O1 PARENT_SCOPE)
@@ -53,7 +57,8 @@ function(gpt2_is_compiled_alone target file alone)
   set(${alone} OFF PARENT_SCOPE)
 endfunction()
 
-# Replaces the C++ files of `target` with one unit for each folder and level of optimisation.
+# Replaces the C++ files of `target` with one unit for each folder and level of optimisation. The
+# folders in lib/, and examples/programs, take in their subfolders, but for those with windows.h.
 function(gpt2_join_sources target)
   get_target_property(home ${target} SOURCE_DIR)
   get_target_property(listed ${target} SOURCES)
@@ -71,6 +76,9 @@ function(gpt2_join_sources target)
     set(unit "${path}")
     if(NOT alone)
       cmake_path(GET path PARENT_PATH folder)
+      if(NOT folder MATCHES "/windows$")
+        string(REGEX REPLACE "^(lib/[a-z]+|examples/programs)/.*" "\\1" folder "${folder}")
+      endif()
       string(REPLACE / - unit "${folder}${level}")
     endif()
     list(APPEND units ${unit})

@@ -4,14 +4,17 @@ target_sources(gpt2 PRIVATE
   arena.cpp
   failure.cpp
   float_mode.cpp
-  formatter.cpp
   log.cpp
   processor.cpp
   units.cpp)
 
-# The file says why it must not be inlined.
-set(flags -Os -fno-inline)
+# The file says why its functions must survive inlining. g++ may still inline those that are
+# smaller than a call.
 if(MSVC)
   set(flags /Ob0 /Zc:inline-)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(flags -Os --param=comdat-sharing-probability=100)
+else()
+  set(flags -Os -fno-inline)
 endif()
-set_source_files_properties(formatter.cpp TARGET_DIRECTORY gpt2 PROPERTIES COMPILE_OPTIONS "${flags}")
+set_source_files_properties(log.cpp TARGET_DIRECTORY gpt2 PROPERTIES COMPILE_OPTIONS "${flags}")

@@ -4,6 +4,10 @@
 
 namespace gpt2 {
 
+void throw_failure(ErrorCode code, std::string&& message) {
+  throw Failure({code, std::move(message)});
+}
+
 Error current_error() noexcept {
   try {
     try {

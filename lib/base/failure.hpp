@@ -22,9 +22,12 @@ class Failure : public std::exception {
   Error error_;
 };
 
+/// Not inline, so that each instance of `fail` stays small.
+[[noreturn]] void throw_failure(ErrorCode code, std::string&& message);
+
 template <class... Args>
 [[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
-  throw Failure({code, fmt::format(format, std::forward<Args>(args)...)});
+  throw_failure(code, fmt::format(format, std::forward<Args>(args)...));
 }
 
 /// The exception being handled, as a value. Works with no memory left.

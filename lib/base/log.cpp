@@ -1,5 +1,8 @@
-// spdlog is compiled into this file, so that a host needs none. Its namespace is renamed because a
-// host may well have one, of another version.
+// spdlog and fmt are compiled into this file, so that a host needs neither. spdlog's namespace is
+// renamed because a host may well have one, of another version.
+//
+// Other files only declare fmt's compiled part. They call `vformat`, or what `vformat` calls, which
+// varies with fmt's version. So this file's flags keep each such function for the linker to find.
 #undef SPDLOG_COMPILED_LIB
 #undef FMT_HEADER_ONLY
 #define FMT_HEADER_ONLY
@@ -10,7 +13,13 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/sink.h>
 
+#include <string>
+
 namespace gpt2 {
+
+extern std::string (*const formatter)(fmt::string_view, fmt::format_args);
+std::string (*const formatter)(fmt::string_view, fmt::format_args) = fmt::vformat;
+
 namespace {
 
 using Callback = std::function<void(LogLevel, std::string_view)>;

@@ -30,6 +30,5 @@ target_sources(gpt2 PRIVATE
   weights/values.cpp)
 add_subdirectory(vocabulary)
 
-# These touch every weight, or every entry of a vocabulary.
-gpt2_hot_sources(
-  adapter/merge.cpp encodings/json.cpp files/crc32c.cpp weights/tensor.cpp weights/values.cpp)
+# These touch every weight.
+gpt2_hot_sources(adapter/merge.cpp files/crc32c.cpp weights/tensor.cpp weights/values.cpp)

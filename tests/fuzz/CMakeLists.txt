@@ -24,8 +24,7 @@ target_include_directories(gpt2_readers PUBLIC
 target_link_libraries(gpt2_readers PUBLIC ${libraries})
 target_precompile_headers(gpt2_readers PRIVATE
   <algorithm> <filesystem> <functional> <map> <span> <spdlog/fmt/fmt.h> <variant> <vector>)
-set_source_files_properties(
-  "${PROJECT_SOURCE_DIR}/lib/base/formatter.cpp" "${PROJECT_SOURCE_DIR}/lib/base/log.cpp"
+set_source_files_properties("${PROJECT_SOURCE_DIR}/lib/base/log.cpp"
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -fno-inline)
 
 add_custom_target(fuzzers)

@@ -165,9 +165,10 @@ std::string describe(const Value& value) {
   if (const auto* text = std::get_if<std::string_view>(&value)) {
     return fmt::format("\"{}\"", text->substr(0, 80));
   }
-  if (const auto* integer = std::get_if<std::int64_t>(&value)) return fmt::to_string(*integer);
-  if (const auto* real = std::get_if<double>(&value)) return fmt::to_string(*real);
-  if (const auto* flag = std::get_if<bool>(&value)) return fmt::to_string(*flag);
+  // fmt::to_string would compile its own copy of the code that prints a float.
+  if (const auto* integer = std::get_if<std::int64_t>(&value)) return fmt::format("{}", *integer);
+  if (const auto* real = std::get_if<double>(&value)) return fmt::format("{}", *real);
+  if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
   return "null";
 }
 

@@ -14,7 +14,7 @@ constexpr std::string_view end_record = "PK\5\6";
 constexpr std::string_view wide_end_record = "PK\6\6";
 constexpr std::string_view wide_end_locator = "PK\6\7";
 
-struct Directory {
+struct CentralDirectory {
   std::uint64_t entries = 0;
   std::uint64_t offset = 0;
 };
@@ -39,7 +39,7 @@ std::uint64_t find_end_record(const Source& archive) {
   return archive.size() - tail.size() + at;
 }
 
-Directory find_directory(const Source& archive) {
+CentralDirectory find_directory(const Source& archive) {
   constexpr std::uint64_t locator_bytes = 20;
   const std::uint64_t end = find_end_record(archive);
   Cursor locator(archive, end - std::min(end, locator_bytes));
@@ -70,7 +70,7 @@ void widen(Cursor extras, std::initializer_list<std::uint64_t*> figures) {
 
 void walk(const Source& archive,
           const std::function<void(std::string_view, const Member&)>& visit) {
-  const Directory directory = find_directory(archive);
+  const CentralDirectory directory = find_directory(archive);
   if (directory.entries > max_entries) {
     fail(ErrorCode::bad_model,
          "{} has more entries than the limit of {}; save the model's state_dict alone",

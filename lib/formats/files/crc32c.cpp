@@ -17,26 +17,25 @@ constexpr std::uint32_t castagnoli = 0x82F63B78;
 constexpr std::uint32_t zip_polynomial = 0xEDB88320;
 constexpr std::size_t slices = 16;
 
-/// `tables[n][byte]` is the remainder of `byte` followed by `n` zeros.
-template <std::uint32_t Polynomial>
-constexpr auto tables = [] {
-  std::array<std::array<std::uint32_t, 256>, slices> rows{};
-  for (std::uint32_t byte = 0; byte < 256; ++byte) {
-    std::uint32_t rest = byte;
-    for (int bit = 0; bit < 8; ++bit) rest = rest >> 1U ^ (rest & 1U) * Polynomial;
-    rows[0][byte] = rest;
-  }
-  for (std::size_t zeros = 1; zeros < slices; ++zeros) {
-    for (std::size_t byte = 0; byte < 256; ++byte) {
-      const std::uint32_t rest = rows[zeros - 1][byte];
-      rows[zeros][byte] = rest >> 8U ^ rows[0][rest & 255U];
+/// `rows[n][byte]` is the remainder of `byte` followed by `n` zeros. They are made on first use,
+/// since as constants they would add 32 KiB to the library.
+struct CrcTables {
+  explicit CrcTables(std::uint32_t polynomial) {
+    for (std::uint32_t byte = 0; byte < 256; ++byte) {
+      std::uint32_t rest = byte;
+      for (auto& row : rows) {
+        for (int bit = 0; bit < 8; ++bit) rest = rest >> 1U ^ (rest & 1U) * polynomial;
+        row[byte] = rest;
+      }
     }
   }
-  return rows;
-}();
+
+  std::array<std::array<std::uint32_t, 256>, slices> rows;
+};
 
 template <std::uint32_t Polynomial>
 std::uint32_t by_tables(std::span<const std::byte> bytes, std::uint32_t rest) {
+  static const CrcTables tables(Polynomial);
   for (; bytes.size() >= slices; bytes = bytes.subspan(slices)) {
     std::uint32_t next = 0;
     // Backwards, so that only the last four look-ups wait for the round before.
@@ -44,12 +43,12 @@ std::uint32_t by_tables(std::span<const std::byte> bytes, std::uint32_t rest) {
     for (std::size_t zeros = 0; zeros < slices; ++zeros) {
       const std::size_t at = slices - 1 - zeros;
       const std::uint32_t carried = at < 4 ? rest >> 8 * at & 0xFFU : 0;
-      next ^= tables<Polynomial>[zeros][std::uint32_t(bytes[at]) ^ carried];
+      next ^= tables.rows[zeros][std::uint32_t(bytes[at]) ^ carried];
     }
     rest = next;
   }
   for (const std::byte byte : bytes) {
-    rest = rest >> 8U ^ tables<Polynomial>[0][(rest ^ std::uint32_t(byte)) & 0xFFU];
+    rest = rest >> 8U ^ tables.rows[0][(rest ^ std::uint32_t(byte)) & 0xFFU];
   }
   return rest;
 }

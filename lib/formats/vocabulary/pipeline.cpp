@@ -300,7 +300,7 @@ void JsonSettings::add(json::Path path, const json::Value& value) {
   std::string key;
   for (const json::Step& step : path) {
     if (!key.empty()) key += '.';
-    key += step.key.empty() ? fmt::to_string(step.index) : step.key;
+    key += step.key.empty() ? std::to_string(step.index) : step.key;
   }
   const auto* content = std::get_if<std::string_view>(&value);
   constexpr std::size_t node_bytes = 160;

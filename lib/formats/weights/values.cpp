@@ -222,7 +222,7 @@ void check_range(const Tensor& tensor, std::span<const float> values, Precision 
 
   const float value = *std::ranges::find_if(values, beyond);
   fail(ErrorCode::bad_model, "tensor {} in {} holds {}; {}", tensor.name, tensor.source->name(),
-       std::isnan(value) ? "NaN" : fmt::to_string(value),
+       std::isnan(value) ? "NaN" : fmt::format("{}", value),
        std::isfinite(value) ? "only `precision = f32` can hold that"
                             : "its training diverged, so use an earlier checkpoint");
 }

@@ -28,7 +28,7 @@ std::string_view name_of(model::Activation activation) {
 
 /// In Hugging Face's form, whatever form the source's had.
 std::string config_json(const model::Config& config, const text::Language& language) {
-  const std::string start = language.start_token ? fmt::to_string(*language.start_token) : "null";
+  const std::string start = language.start_token ? std::to_string(*language.start_token) : "null";
   std::string ends;
   for (const Token token : language.end_tokens)
     ends += fmt::format("{}{}", ends.empty() ? "" : ",", token);

@@ -87,7 +87,7 @@ void write_int8(const Part& part, Writer& writer, const std::function<void()>& a
 
 }  // namespace
 
-std::vector<Part> parts_of(const model::Weights& weights) {
+[[gnu::cold]] std::vector<Part> parts_of(const model::Weights& weights) {
   std::vector<Part> parts;
   const auto add_norm = [&](const std::string& name, const model::Norm& norm) {
     parts.push_back({name + ".weight", Kind::vector, {norm.gain}});
@@ -117,7 +117,7 @@ std::vector<Part> parts_of(const model::Weights& weights) {
   return parts;
 }
 
-std::vector<TensorHeader> tensors_of(const Part& part, Precision precision) {
+[[gnu::cold]] std::vector<TensorHeader> tensors_of(const Part& part, Precision precision) {
   const model::Weight& weight = part.source.weight;
   precision = precision_of(part, precision);
   std::vector<TensorHeader> tensors;
