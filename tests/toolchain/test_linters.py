@@ -44,6 +44,7 @@ CLEAN = {
     "lib/a/first.cpp": '#include "shared.hpp"\n\nint first() { return shared(); }\n',
     "lib/a/second.cpp": '#include "shared.hpp"\n\nint second() { return shared(); }\n',
     "lib/a/second_absent.cpp": "int second() { return 0; }\n",
+    "lib/b/third.cpp": "int third() { return 0; }\n",
 }
 
 # A file, a line to add to it, and the check that must object. Some see only the main file.
@@ -59,6 +60,7 @@ MISTAKES = [
     ("lib/a/second.cpp", '#include "shared.hpp"', "readability-duplicate-include"),
     ("lib/a/second.cpp", "namespace a {} namespace b = a;", "misc-unused-alias-decls"),
     ("lib/a/second_absent.cpp", "int* nothing = 0;", "modernize-use-nullptr"),
+    ("lib/b/third.cpp", "int* none = 0;", "modernize-use-nullptr"),
 ]
 
 
@@ -92,7 +94,7 @@ class Linters(unittest.TestCase):
     def test_clang_tidy_finds_mistakes_in_joined_files_at_their_own_lines(self) -> None:
         for name, text in CLEAN.items():
             self.write(name, text)
-        members = [self.root / "lib/a/first.cpp", self.root / "lib/a/second.cpp"]
+        members = [self.root / f"lib/{name}.cpp" for name in ("a/first", "a/second", "b/third")]
         unit = self.root / "build/unity/a/lib-a.cpp"
         self.write(str(unit), "".join(f'#include "{member}"\n' for member in members))
         command = f"c++ -std=c++20 -o a.dir/a.o -c {unit}"
@@ -101,6 +103,12 @@ class Linters(unittest.TestCase):
         self.write(".gitignore", "build")
         subprocess.run(["git", "init", "--quiet"], cwd=self.root, check=True)
         self.assertEqual(self.lint("tidy.py", "build", "1"), (0, ""))
+
+        # Two folders may use one name.
+        self.write("lib/b/third.cpp", "int first() { return 0; }\n")
+        status, output = self.lint("tidy.py", "build", "1")
+        self.assertEqual(status, 0, output)
+        self.assertIn("check some folders twice", output)
 
         expected = set()
         for name, line, check in MISTAKES:
