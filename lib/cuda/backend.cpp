@@ -59,7 +59,7 @@ class SessionLease {
 ///
 /// A wrong guess does no harm. It writes only to each sequence's next position in the KV cache, and
 /// whatever uses that place later comes after it in the stream.
-class CudaBackend final : public model::Backend {
+class CudaBackend final : public GuessingBackend {
  public:
   CudaBackend(const Target& target, const PlacedWeights& weights, const model::Capacity& capacity)
       : target_(target),
@@ -86,6 +86,7 @@ class CudaBackend final : public model::Backend {
 
   void begin(std::span<const model::Row> rows) noexcept override {
     const bool has_guess = std::exchange(is_ahead_, false);
+    guessed_right_ = false;
     if (is_fatal(status_)) return;
     status_ = cudaSuccess;
     rows_ = rows;
@@ -101,7 +102,8 @@ class CudaBackend final : public model::Backend {
     }
 
     batch_->describe(rows);
-    if (has_guess && batch_->is_same_as(*next_)) {
+    guessed_right_ = has_guess && batch_->is_same_as(*next_);
+    if (guessed_right_) {
       std::swap(batch_, next_);
     } else {
       batch_->send(queue, layout_);
@@ -137,6 +139,7 @@ class CudaBackend final : public model::Backend {
   /// A launch cannot be taken back, and a batch is short.
   void abandon() noexcept override {}
   bool is_ahead() const noexcept override { return is_ahead_; }
+  bool guessed_right() const noexcept override { return guessed_right_; }
 
   const Error* failure() const noexcept override {
     return status_ == cudaSuccess ? nullptr : &error_;
@@ -225,6 +228,7 @@ class CudaBackend final : public model::Backend {
   std::optional<Batch> batch_;
   std::optional<Batch> next_;
   bool is_ahead_ = false;  ///< Whether `next_` is queued.
+  bool guessed_right_ = false;
   std::optional<LayerWalk> walk_;
   std::span<float> logits_;           ///< Before the head runs, a walk uses it for hidden states.
   std::span<model::Candidate> best_;  ///< Those of the row that was last asked for.
@@ -304,8 +308,7 @@ class Gpu final : public model::Hardware {
   bool is_card() const override { return true; }
 
   std::uint64_t driver_bytes() const override {
-    // A context grows with the number of threads that the card runs, and so roughly with its
-    // memory.
+    // A context grows with the card's threads, and so roughly with its memory.
     if (!target_.session) return std::clamp(card().total_bytes / 32, MiB(192), MiB(768));
     return less(free_before(), target_.session->free_bytes() + target_.session->allocated_bytes());
   }

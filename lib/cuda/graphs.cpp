@@ -7,7 +7,7 @@
 namespace gpt2::cuda {
 namespace {
 
-/// A slow route would take long with more rows, so larger batches follow the choice for so many.
+/// Larger batches take the route for this many rows, since timing a slow route on them takes long.
 constexpr int most_timed_rows = 128;
 /// A later route must take at most this share of the time, so that noise seldom changes the choice.
 constexpr float clear_lead = 0.9F;
@@ -24,20 +24,28 @@ FusedAttention::Shape attention_shape(const Layout& layout, const model::Capacit
           .pages = capacity.pages};
 }
 
-}  // namespace
-
-Route RouteTable::choose(const Session& session, const Layout& layout, const FastPaths& paths,
-                         int rows) {
-  rows = std::min(rows, most_timed_rows);
-  const std::vector<Route> routes = routes_for(rows, paths);
-  if (!paths.timed || routes.size() == 1) return routes.front();
-  const std::lock_guard lock(mutex_);
-  if (const auto known = fastest_.find(rows); known != fastest_.end()) return known->second;
-
+std::vector<Stage> products_of(const Layout& layout, RouteTable::For part) {
+  if (part == RouteTable::For::head) return {layout.head};
   std::vector<Stage> products;
   std::ranges::copy_if(layout.first_layer(), std::back_inserter(products), [](const Stage& stage) {
     return std::holds_alternative<device::Linear>(stage);
   });
+  return products;
+}
+
+}  // namespace
+
+Route RouteTable::choose(const Session& session, const Layout& layout, const FastPaths& paths,
+                         For part, int rows) {
+  rows = std::min(rows, most_timed_rows);
+  const std::vector<Route> routes = routes_for(rows, paths);
+  if (!paths.timed || routes.size() == 1) return routes.front();
+  const std::lock_guard lock(mutex_);
+  if (const auto known = fastest_.find({part, rows}); known != fastest_.end()) {
+    return known->second;
+  }
+
+  const std::vector<Stage> products = products_of(layout, part);
   Route fastest = routes.front();
   float least = std::numeric_limits<float>::infinity();
   for (const Route route : routes) {
@@ -46,7 +54,7 @@ Route RouteTable::choose(const Session& session, const Layout& layout, const Fas
     least = time;
     fastest = route;
   }
-  return fastest_[rows] = fastest;
+  return fastest_[{part, rows}] = fastest;
 }
 
 Graphs::Graphs(const Session& session, const Layout& layout, const model::Capacity& capacity,
@@ -55,9 +63,11 @@ Graphs::Graphs(const Session& session, const Layout& layout, const model::Capaci
   const Session::Visit visit(session);
   const auto record = [&](Part part, std::span<const Stage> stages, int least, int most) {
     FusedAttention* fused = part == Part::body_with_long_run ? fused_.get() : nullptr;
+    const auto timed = part == Part::head ? RouteTable::For::head : RouteTable::For::layers;
     for (int rows = least; rows <= most; ++rows) {
       rows = bucket_for(rows, most);
-      const Route route = routes_[rows] = routes.choose(session, layout, paths, rows);
+      const Route route = routes.choose(session, layout, paths, timed, rows);
+      if (part == Part::body) routes_[rows] = route;
       const Pass pass{session, layout, rows, route, fused};
       graphs_.emplace(std::pair(part, rows), pass.record(stages));
     }

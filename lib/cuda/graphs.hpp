@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "cuda/pass.hpp"
 
@@ -14,12 +15,16 @@ namespace gpt2::cuda {
 /// The fastest route for each number of rows. A model's engines share it, so they all sum alike.
 class RouteTable {
  public:
-  /// Times the routes on the first layer's weights, unless that has been done.
-  Route choose(const Session& session, const Layout& layout, const FastPaths& paths, int rows);
+  /// The head has many more outputs than any stage of a layer, so another route may suit it.
+  enum class For { layers, head };
+
+  /// Times the routes on the first layer or on the head, unless that has been done.
+  Route choose(const Session& session, const Layout& layout, const FastPaths& paths, For part,
+               int rows);
 
  private:
   std::mutex mutex_;
-  std::map<int, Route> fastest_;
+  std::map<std::pair<For, int>, Route> fastest_;
 };
 
 class Graphs {
@@ -46,7 +51,7 @@ class Graphs {
 
   const Session& session_;
   std::unique_ptr<FusedAttention> fused_;
-  std::map<int, Route> routes_;  ///< By bucket.
+  std::map<int, Route> routes_;  ///< The layers', by bucket.
   std::map<std::pair<Part, int>, Session::Graph> graphs_;
 };
 

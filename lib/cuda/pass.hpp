@@ -15,7 +15,7 @@ struct Pass {
   void operator()(const device::Attention& stage) const;
   void operator()(const device::Summarise& stage) const;
 
-  /// The stages of the body or of the head, or any of those of the first layer.
+  /// Takes the whole body, or else at most as many stages as the embedding and one layer have.
   Session::Graph record(std::span<const Stage> stages) const;
 
   const Session& session;

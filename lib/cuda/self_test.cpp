@@ -60,7 +60,9 @@ model::Config miniature_of(const model::Config& real) {
   shape.heads = std::min(shape.heads, 2);
   shape.width = shape.heads * real.head_size();
   shape.inner_width = std::min(shape.inner_width, 1088);  // More than one block takes at once.
-  shape.vocabulary = std::min(shape.vocabulary, 300);
+  // The search for candidates then has as many threads as it will have for the real model.
+  const bool is_small = shape.vocabulary <= device::small_vocabulary;
+  shape.vocabulary = std::min(shape.vocabulary, is_small ? 300 : device::small_vocabulary + 52);
   shape.positions = tested_positions;
   // Unscaled scores would make the softmax so sharp that rounding looks like a fault.
   config.scale_by_head_size = true;
@@ -88,7 +90,7 @@ struct Trial {
   std::vector<int> batch_sizes;
 };
 
-/// Each size is for another kernel. Those above 8 leave a part of their bucket empty.
+/// Each size reaches a different kernel. Those above 8 leave a part of their bucket empty.
 std::vector<Trial> fast_trials() {
   return {{"the kernel for up to 8 rows", &FastPaths::few_rows, {1, 2, 4, 8}},
           {"the kernel for up to 64 rows", &FastPaths::tiles, {13, 29, 61}},
@@ -124,6 +126,13 @@ struct Distance {
   double value = 0;
 };
 
+/// The size that errors are measured against. A very narrow model's logits can all be near zero.
+float scale_of(std::span<const float> logits) {
+  float largest = 2;
+  for (const float logit : logits) largest = std::max(largest, std::abs(logit));
+  return largest;
+}
+
 /// One text, and the CPU's logits for it.
 class Examiner {
  public:
@@ -131,10 +140,11 @@ class Examiner {
            const kernels::Kernels& kernels)
       : capacity_(capacity),
         vocabulary_(network.config.shape.vocabulary),
+        candidate_tokens_(std::max(vocabulary_ - 3, 1)),
         mask_(divide_up(vocabulary_, 32), 0xF7DEFBDF) {
     // The start repeats itself, so that the controls on repetition have an effect.
     for (int i = 0; i < capacity.context; ++i) {
-      text_.push_back(i < 2 ? 0 : 37 * (i < 9 ? i % 5 : i) % vocabulary_);
+      text_.push_back(i == 1 ? second_token() : 37 * (i < 9 ? i % 5 : i) % vocabulary_);
     }
     for (int page = capacity.pages - 1; page >= 0; --page) pages_.push_back(page);
     const auto processor = cpu::make_hardware(kernels);
@@ -146,6 +156,10 @@ class Examiner {
       finish_batch(*cpu, {&row, 1});
       logits_.emplace_back(cpu->logits(0).begin(), cpu->logits(0).end());
     }
+    // At position 0 these put token 0 first, the text's next token second, and the rest far behind.
+    const std::vector<float>& first = logits_[0];
+    bias_ = {{{0, 4 * scale_of(first) - first[0]},
+              {second_token(), 3 * scale_of(first) - first[second_token()]}}};
   }
 
   /// Says how the card's results differ, or nothing if they are within the tolerance.
@@ -175,10 +189,19 @@ class Examiner {
                            100 * error);
       }
     }
+    if (draws_at(0, trial) && !dynamic_cast<const GuessingBackend&>(*card).guessed_right()) {
+      return "it draws another token than the CPU, so every step would be done twice";
+    }
     return {};
   }
 
  private:
+  Token second_token() const { return std::min(1, candidate_tokens_ - 1); }
+
+  bool draws_at(int position, const Trial& trial) const {
+    return trial.path == &FastPaths::lookahead && position == 0 && capacity_.context > 1;
+  }
+
   model::Row row_at(int position, Want want) const {
     return {.token = text_[position],
             .position = position,
@@ -191,15 +214,19 @@ class Examiner {
     const bool looks_ahead = trial.path == &FastPaths::lookahead;
     if (trial.path != &FastPaths::candidates && !looks_ahead) return row_at(position, Want::logits);
     model::Row row = row_at(position, Want::candidates);
-    row.tokens = std::max(vocabulary_ - 3, 1);
+    row.tokens = candidate_tokens_;
     row.top = std::min(model::max_top, row.tokens);
     row.wants_log_sum_exp = true;
     row.controls = {.bias = bias_, .seen = std::span(text_).first(position + 1)};
-    if (looks_ahead) {
-      // The bias makes the card draw token 0, which is the text's second.
-      if (position == 0 && capacity_.context > 1) row.draw = {1, row.top, 0.9F, 0.1F, 0.5F};
-      return row;
+    if (draws_at(position, trial)) {
+      // `min_p` leaves the two biased tokens, with shares of 73% and 27%. The second must be drawn.
+      row.draw = {.temperature = scale_of(logits_[0]),
+                  .top_k = row.top,
+                  .top_p = 0.9F,
+                  .min_p = 0.1F,
+                  .fraction = 0.87F};
     }
+    if (looks_ahead) return row;
     row.controls.repetition_penalty = 1.5F;
     row.controls.no_repeat_ngram = 2;
     row.controls.excluded = std::span(text_).last(1);
@@ -211,9 +238,7 @@ class Examiner {
   double error_of(model::Backend& card, const model::Row& row, int index) const {
     if (row.want == Want::nothing) return 0;
     std::vector<float> expected = logits_[row.position];
-    // A very narrow model's logits can all be near zero.
-    double largest = 2;
-    for (const float logit : expected) largest = std::max<double>(largest, std::abs(logit));
+    const double largest = scale_of(expected);
     double total = 0;
     for (const float logit : expected) total += std::exp(logit - largest);
     const double log_sum_exp = largest + std::log(total);
@@ -251,10 +276,11 @@ class Examiner {
 
   model::Capacity capacity_;
   int vocabulary_;
+  int candidate_tokens_;
   std::vector<Token> text_;
   std::vector<model::Page> pages_;
   std::vector<std::vector<float>> logits_;
-  std::array<TokenBias, 1> bias_ = {{{0, 64}}};
+  std::array<TokenBias, 2> bias_ = {};
   std::vector<std::uint32_t> mask_;
 };
 

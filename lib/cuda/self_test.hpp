@@ -8,6 +8,13 @@
 
 namespace gpt2::cuda {
 
+/// A back end on a card. Its results do not show whether it guessed a batch rightly, so it tells.
+class GuessingBackend : public model::Backend {
+ public:
+  /// Whether the batch that was last begun had already been queued.
+  virtual bool guessed_right() const noexcept = 0;
+};
+
 class SelfTest {
  public:
   /// It covers what an engine of this capacity can use, and takes less memory than that engine.

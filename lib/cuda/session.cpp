@@ -19,6 +19,9 @@ namespace {
 std::atomic<bool> exiting = false;
 
 constexpr int timed_launches = 3;
+/// A launch that takes this long is not repeated. Noise is small beside it, and the user is
+/// waiting.
+constexpr float long_launch_microseconds = 10'000;
 
 }  // namespace
 
@@ -169,6 +172,7 @@ float Session::microseconds(const Graph& graph) const {
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, timer_start_, timer_stop_), doing);
     least = std::min(least, 1000 * milliseconds);
+    if (least >= long_launch_microseconds) break;
   }
   return least;
 }

@@ -26,6 +26,12 @@ Engine open_on_cpu(const ModelFolder& folder) {
   return *Engine::open(folder.path(), {.precision = Precision::f32});
 }
 
+auto warnings_into(std::string& log) {
+  return [&log](LogLevel level, std::string_view message) {
+    if (level == LogLevel::warning) log += message;
+  };
+}
+
 /// What the card does during `work`.
 template <class Work>
 Usage cost_of(Work work) {
@@ -161,6 +167,52 @@ TEST_CASE("the card does not wait for the host between ordinary tokens", "[emula
   }
 }
 
+// The tests above take shortcuts to be quick. This one takes none, and prints the figures that
+// docs/gpu.md gives.
+TEST_CASE("GPT-2 124M at int8 keeps to its counts on a card", "[emulator][real]") {
+  const auto model = real_model("gpt2");
+  const Machine machine;
+  Engine engine = open(
+      model,
+      {.batch_size = 32, .precision = Precision::int8, .device = Device::cuda, .draft = false});
+  Request request{.max_tokens = 1, .seed = 1, .ignore_eos = true, .repetition_penalty = 1.2F};
+
+  request.tokens = random_tokens(1024, 1, 50257);
+  const Usage prompt = cost_of([&] { CHECK(generate(engine, request).tokens.size() == 1); });
+  CHECK(prompt.graph_launches == 2);  // The body and the head.
+
+  // Two steps, of which the card draws and queues the second by itself.
+  request.max_tokens = 2;
+  for (Token token = 0; token < 32; ++token) {
+    request.tokens = {token};
+    REQUIRE(engine.submit(request));
+  }
+  const Usage batch = cost_of([&] {
+    for (const auto& [id, completion] : drain(engine)) CHECK(completion.tokens.size() == 2);
+  });
+  const std::int64_t kernels = (batch.kernels + 1) / 2;  // Only one of the steps has a draw.
+  const std::uint64_t layer = 768 * (3 * 768 + 768 + 2 * 3072);
+  const std::uint64_t padded_vocabulary = 50304;
+  const std::uint64_t embedded_rows = 32;
+  CHECK(batch.graph_launches == 4);
+  CHECK(batch.products == 0);
+  CHECK(kernels <= 80);
+  CHECK(batch.weight_bytes / 2 == 12 * layer + 768 * (padded_vocabulary + embedded_rows));
+
+  request.max_tokens = 6;
+  request.tokens = {464, 3290};
+  const Usage text = cost_of([&] { CHECK(generate(engine, request).tokens.size() == 6); });
+  CHECK(text.graph_launches == 2 * 6);
+  CHECK(text.waits == 1);  // For the last token.
+  CHECK(text.bytes_to_host / 6 <= 2000);
+
+  WARN("kernels in a step at batch 32: "
+       << kernels << "\nbytes of weights read in that step: " << batch.weight_bytes / 2
+       << "\nwaits between tokens: " << text.waits - 1
+       << "\nbytes to the host for a token: " << text.bytes_to_host / 6
+       << "\nsteps for a prompt of 1,024 tokens: " << prompt.graph_launches / 2);
+}
+
 TEST_CASE("a card runs ahead where drafts would not pay, and drafts where they do", "[emulator]") {
   const Machine machine;
   const ModelFolder folder({.layers = 1, .heads = 1, .width = 16});
@@ -284,6 +336,46 @@ TEST_CASE("the route that is fastest on the card serves, with the same logits", 
   CHECK(logits_of(engine, tokens) != logits);
 }
 
+TEST_CASE("the head takes the route that is fastest for the head", "[emulator]") {
+  const Machine machine;
+  // cuBLAS beats the slowed tiles on a layer, but would have to widen this head in 63 slices.
+  const ModelFolder folder(
+      {.layers = 1, .heads = 1, .width = 16, .vocabulary = 8000, .positions = 16});
+  emulator::set_slow("tiles_kernel");
+  Engine engine = open(folder.path(), {.precision = Precision::int8, .device = Device::cuda});
+  const Usage cost = cost_of([&] { CHECK(engine.score({.tokens = random_tokens(12, 1)})); });
+  CHECK(cost.products == 4);
+}
+
+TEST_CASE("the self-test summarises with as many threads as the model will", "[emulator]") {
+  const int vocabulary = GENERATE(2048, 2049);
+  const ModelFolder folder(
+      {.layers = 1, .heads = 1, .width = 8, .vocabulary = vocabulary, .positions = 4});
+  const Machine machine;
+  emulator::set_defect(vocabulary == 2048 ? "Summarise) of 256 threads" : "of 1024 threads");
+  const auto engine = Engine::open(folder.path(), exact_on_card);
+  REQUIRE_FALSE(engine);
+  CHECK_THAT(engine.error().message, ContainsSubstring("computes wrongly"));
+}
+
+TEST_CASE("a card that draws wrongly stops running ahead, and says so", "[emulator]") {
+  const Machine machine;
+  emulator::set_dead("draw_kernel");
+  const ModelFolder folder({.layers = 1, .heads = 1, .width = 16, .positions = 16});
+  std::string log;
+  Options options = exact_on_card;
+  options.draft = false;
+  options.on_log = warnings_into(log);
+  Engine engine = open(folder.path(), options);
+  CHECK_THAT(log, ContainsSubstring("queueing a token ahead is switched off"));
+
+  Engine cpu = open_on_cpu(folder);
+  const Request request{.max_tokens = 6, .seed = 1, .ignore_eos = true};
+  const Usage cost =
+      cost_of([&] { CHECK(generate(engine, request).tokens == generate(cpu, request).tokens); });
+  CHECK(cost.graph_launches == 2 * 6);  // No step is done twice.
+}
+
 TEST_CASE("a fast path that gives an error is switched off, and the card serves", "[emulator]") {
   const ModelFolder folder({.layers = 1, .heads = 1, .width = 16, .positions = 32});
   std::string log;
@@ -313,11 +405,9 @@ TEST_CASE("a fast path that computes wrongly is switched off, and says so", "[em
   const ModelFolder folder({.layers = 1, .heads = 1, .width = 16, .positions = 144});
   const Reference reference(folder.path());
   std::string log;
-  const auto warn = [&](LogLevel level, std::string_view message) {
-    if (level == LogLevel::warning) log += message;
-  };
   Engine engine =
-      open(folder.path(), {.precision = Precision::f16, .device = Device::cuda, .on_log = warn});
+      open(folder.path(),
+           {.precision = Precision::f16, .device = Device::cuda, .on_log = warnings_into(log)});
   CHECK_THAT(log, ContainsSubstring(named + " is switched off"));
   CHECK(log.find("switched off") == log.rfind("switched off"));
 

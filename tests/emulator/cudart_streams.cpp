@@ -32,12 +32,14 @@ bool is_readable(void* address) {
 }
 
 /// Finding a name is slow, so it is done only on a card that tells kernels apart, and only once.
-std::string_view name_on(const Device& device, const void* kernel) {
-  if (device.defective_part.empty() && device.slow_part.empty()) return {};
+std::string name_on(const Device& device, const void* kernel, dim3 threads) {
+  if (device.defective_part.empty() && device.dead_part.empty() && device.slow_part.empty()) {
+    return {};
+  }
   static auto& names = *new std::map<const void*, std::string>;
   std::string& name = names[kernel];
   if (name.empty()) name = function_at(kernel);
-  return name;
+  return name + " of " + std::to_string(threads.x) + " threads";
 }
 
 Event& event_of(const CardCall& call, cudaEvent_t handle) {
@@ -85,7 +87,7 @@ cudaError_t gpt2::emulator::launch_kernel(Kernel kernel, std::span<const std::by
   call.require(shared_bytes == 0, "dynamic shared memory is not emulated");
   return call.enqueue(
       stream, [=, &device = call.device(), copy = std::vector(arguments.begin(), arguments.end())] {
-        const std::string_view name = name_on(device, kernel.function);
+        const std::string name = name_on(device, kernel.function, threads);
         if (!device.starts(name, &Usage::kernels)) return;
         place.defective_shuffles = device.is_defective(name);
         place.defective_handoff = device.is_defective("__ldcg");

@@ -94,7 +94,7 @@ bool Device::starts(std::string_view part, std::int64_t Usage::*count) {
     return false;
   }
   ++(usage.*count);
-  return !counting_only;
+  return !counting_only && !names(dead_part, part);
 }
 
 Access::Access() : state_(the_state()), lock_(state_.mutex) {}
@@ -152,6 +152,11 @@ void fail_call(std::string_view name, cudaError_t error, int nth) {
 void set_defect(std::string_view name, int card) {
   const Access state;
   device_at(state, card).defective_part = name;
+}
+
+void set_dead(std::string_view name, int card) {
+  const Access state;
+  device_at(state, card).dead_part = name;
 }
 
 void set_slow(std::string_view name, int card) {

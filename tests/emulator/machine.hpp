@@ -46,8 +46,8 @@ struct Usage {
   std::int64_t graph_launches = 0;
   std::int64_t kernels = 0;   ///< Those that ran, or were only counted,
   std::int64_t products = 0;  ///< and the same for cuBLAS's.
-  std::uint64_t weight_bytes =
-      0;  ///< What kernels loaded with __ldg, which is how they read matrices.
+  /// What kernels loaded with __ldg, which is how they read matrices.
+  std::uint64_t weight_bytes = 0;
   /// How often the host polled or waited until the stream was empty, so that the card stood idle.
   std::int64_t waits = 0;
 };
@@ -67,8 +67,10 @@ void fail_call(std::string_view name, cudaError_t error, int nth = 1);
 
 /// Makes results a few percent wrong. A part is "cuBLAS f16", "cuBLAS f32", "cuDNN", "__ldcg" or a
 /// kernel's name, and this applies to each part whose name holds `name`. In a kernel, it affects
-/// the floats that are shuffled.
+/// the floats that are shuffled. A kernel's name ends with its size, as in "of 256 threads".
 void set_defect(std::string_view name, int card = 0);
+/// Each kernel whose name holds `name` does nothing.
+void set_dead(std::string_view name, int card = 0);
 /// Work between two timing events is not run. Each item takes a microsecond, or a hundred if it is
 /// such a part. GPT2_EMULATED_SLOW names one too.
 void set_slow(std::string_view name, int card = 0);

@@ -55,6 +55,7 @@ struct Device {
   int index = 0;
   Usage usage;
   std::string defective_part;
+  std::string dead_part;
   std::string slow_part;
   bool counting_only = false;
   bool busy = false;
