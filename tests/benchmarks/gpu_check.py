@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import json
+import math
 import os
 import random
 import re
@@ -20,14 +21,19 @@ from pathlib import Path
 from typing import Any
 
 SHAPE_OF_124M = "--layers 12 --heads 12 --width 768 --vocabulary 50257 --positions 1024"
-# Small, since a sanitizer slows a kernel down a hundredfold.
-SMALL_SHAPE = "--layers 2 --heads 2 --width 128 --vocabulary 1000 --positions 256"
+# Small, since a sanitizer slows a kernel down a hundredfold. Beyond 2,048 tokens, the search for
+# candidates takes as many threads as for GPT-2.
+SMALL_SHAPE = "--layers 2 --heads 2 --width 128 --vocabulary 2100 --positions 256"
 TINY_SHAPE = "--layers 1 --heads 1 --width 16 --vocabulary 300 --positions 160"
 PRECISIONS = ("int8", "f16")
 SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
 SANITIZER_REFUSAL = r"Device not supported|Failed to initialize|Unable to find injection library"
 CUDNN_REFUSAL = r"built without cuDNN|needs sm_80 or later|too old for paged attention"
 CUDNN_TOLERANCE = 0.02  # Of a log-probability: cuDNN rounds queries and results to f16.
+# The card may stray this many times as far from f32 as the CPU does at the same precision. Its
+# route through cuBLAS in f16 rounds the activations too.
+ROUNDING_FACTOR = 3
+SUMMING_TOLERANCE = 1e-3  # Of a log-probability, for sums that are taken in another order.
 H100_GOALS = {"batch 1": 4000, "batch 32": 50_000}
 
 
@@ -39,13 +45,30 @@ class FailedError(Exception):
     pass
 
 
+class MissedError(Exception):
+    """A goal was missed. That is reported, and does not fail the run."""
+
+
 def last_lines(text: str) -> str:
     return " ".join(text.strip().splitlines()[-2:])
 
 
+def random_tokens(count: int) -> list[int]:
+    return random.Random(count).choices(range(256), k=count)
+
+
 def tokens_line(count: int, **fields: int) -> str:
-    tokens = random.Random(count).choices(range(256), k=count)
-    return json.dumps({"tokens": tokens, **fields}) + "\n"
+    return json.dumps({"tokens": random_tokens(count), **fields}) + "\n"
+
+
+def last_candidates(texts: list[Any]) -> list[float]:
+    """Rank by rank, so that two tokens with nearly equal logits may swap places."""
+    return [logprob for text in texts for _, logprob in text["top_logprobs"][-1]]
+
+
+def largest_gap(found: list[float], expected: list[float]) -> float:
+    gaps = [abs(one - other) for one, other in zip(found, expected, strict=True)]
+    return max(gaps) if all(map(math.isfinite, gaps)) else math.inf
 
 
 def listed(figures: dict[str, float], form: str = ",.0f") -> str:
@@ -53,7 +76,7 @@ def listed(figures: dict[str, float], form: str = ",.0f") -> str:
 
 
 class Checks:
-    """Each check returns what it found, or raises one of the two errors."""
+    """Each check returns what it found, or raises one of the three errors."""
 
     def __init__(self, arguments: argparse.Namespace, models: Path, log: Path) -> None:
         self.emulated: bool = arguments.emulated
@@ -62,6 +85,7 @@ class Checks:
         self.models, self.log = models, log
         self.deadline = time.monotonic() + arguments.seconds
         self.tokens = 4 if self.emulated else 128
+        self.long_text = 100 if self.emulated else 700
         self.card = ""
         self.cudnn_problem = ""
         self.measured: dict[str, Any] = {}
@@ -71,6 +95,7 @@ class Checks:
         return {
             **{f"speed-{name}": partial(self.speed, name) for name in PRECISIONS},
             "goal": self.goal,
+            **{f"numbers-{name}": partial(self.numbers, name) for name in (*PRECISIONS, "f32")},
             "memory": self.memory,
             "kernels": self.kernels,
             "tests": self.device_tests,
@@ -107,9 +132,27 @@ class Checks:
             )
         return output
 
-    def on_card(self, program: str, model: Path, precision: str) -> list[object]:
-        flags = f"--device cuda --precision {precision} --json".split()
+    def command(
+        self, program: str, model: Path, precision: str, device: str = "cuda"
+    ) -> list[object]:
+        flags = f"--device {device} --precision {precision} --json --input -".split()
         return [self.programs / program, "--model", model, *flags]
+
+    def scores(self, precision: str, device: str, *flags: str) -> list[float]:
+        """The log-probabilities of one long text."""
+        command = self.command("score", self.model, precision, device)
+        line = self.run(*command, *flags, stdin=tokens_line(self.long_text))
+        return list(json.loads(line)["logprobs"][1:])
+
+    def continue_texts(
+        self, precision: str, device: str, requests: list[dict[str, Any]]
+    ) -> list[Any]:
+        flags = f"--batch-size {len(requests)} --seed 1 --logprobs 20 --ignore-eos".split()
+        lines = "".join(json.dumps(request) + "\n" for request in requests)
+        output = self.run(
+            *self.command("generate", self.model, precision, device), *flags, stdin=lines
+        )
+        return [json.loads(line) for line in output.splitlines()]
 
     def find_card(self) -> str:
         cuda = json.loads(self.run(self.programs / "doctor", "--json"))["cuda"]
@@ -176,13 +219,45 @@ class Checks:
         return found
 
     def goal(self) -> str:
-        goal = f"tokens/s for {listed(dict(H100_GOALS))}"
-        if "H100" not in self.card:
-            raise SkippedError(f"the goal is for an H100: {goal}")
+        goal = f"the goal for an H100 is tokens/s for {listed(dict(H100_GOALS))}"
+        if "H100" not in self.card and not self.emulated:
+            raise SkippedError(goal)
         rates = [self.bench("speed", precision)["rates"] for precision in PRECISIONS]
-        if any(max(rate[work] for rate in rates) < least for work, least in H100_GOALS.items()):
-            raise FailedError(f"below the goal: {goal}")
-        return goal
+        shares = {
+            work: max(rate[work] for rate in rates) / least for work, least in H100_GOALS.items()
+        }
+        found = f"{goal}; the share reached for {listed(shares, '.0%')}"
+        if min(shares.values()) < 1:
+            raise MissedError(found)
+        return found
+
+    def numbers(self, precision: str) -> str:
+        """Compares a scored text, and the last candidates of 32 generated ones, with the CPU's."""
+        # One text ends in each step, so the batch shrinks through every size. The last is long.
+        prompts = [random_tokens(length) for length in (*range(1, 32), self.long_text)]
+        requests = [{"tokens": prompt, "max_tokens": 2 + i} for i, prompt in enumerate(prompts)]
+        texts = self.continue_texts(precision, "cuda", requests)
+        on_card = self.scores(precision, "cuda") + last_candidates(texts)
+
+        last_steps = [
+            {"tokens": prompt + text["tokens"][:-1], "max_tokens": 1}
+            for prompt, text in zip(prompts, texts, strict=True)
+        ]
+        on_cpu = {
+            name: self.scores(name, "cpu")
+            + last_candidates(self.continue_texts(name, "cpu", last_steps))
+            for name in {"f32", precision}
+        }
+        gap = largest_gap(on_card, on_cpu["f32"])
+        rounding = largest_gap(on_cpu[precision], on_cpu["f32"])
+        limit = ROUNDING_FACTOR * rounding + SUMMING_TOLERANCE
+        found = (
+            f"{len(on_card):,} log-probabilities differ from the CPU's at f32 by at most "
+            f"{gap:.1e}; the limit is {limit:.1e}"
+        )
+        if gap > limit:
+            raise FailedError(found)
+        return found
 
     def memory(self) -> str:
         """The plan leaves headroom for graphs and for the kernels that CUDA loads."""
@@ -209,26 +284,15 @@ class Checks:
     def cudnn(self) -> str:
         if self.cudnn_problem:
             raise SkippedError(self.cudnn_problem)
-
-        def scores(*flags: str) -> list[float]:
-            line = self.run(
-                *self.on_card("score", self.model, "f16"),
-                "--input",
-                "-",
-                *flags,
-                stdin=tokens_line(100 if self.emulated else 700),
-            )
-            return list(json.loads(line)["logprobs"][1:])
-
         try:
-            fused = scores("--cudnn")
+            fused = self.scores("f16", "cuda", "--cudnn")
         except FailedError as error:
             if re.search(CUDNN_REFUSAL, error.args[0]):
                 raise SkippedError(error.args[0]) from None
             raise
-        gaps = [abs(ours - theirs) for ours, theirs in zip(scores(), fused, strict=True)]
-        found = f"log-probabilities differ from our kernel's by at most {max(gaps):.1e}"
-        if max(gaps) > CUDNN_TOLERANCE:
+        gap = largest_gap(fused, self.scores("f16", "cuda"))
+        found = f"log-probabilities differ from our kernel's by at most {gap:.1e}"
+        if gap > CUDNN_TOLERANCE:
             raise FailedError(f"{found}, above {CUDNN_TOLERANCE}")
         measured = self.bench("cudnn", "f16")
         if measured["warnings"]:  # The self-test has switched a path off, perhaps cuDNN itself.
@@ -280,7 +344,7 @@ class Checks:
         model = self.small_model
 
         def try_job(job: tuple[str, str, str]) -> str:
-            program = [*self.on_card(job[0], model, job[1]), "--batch-size", 12, "--input", "-"]
+            program = [*self.command(job[0], model, job[1]), "--batch-size", 12]
             return self.run(*command, *program, stdin=job[2], seconds=120)
 
         try:
@@ -315,6 +379,8 @@ class Report:
             result, found = "passed", check()
         except SkippedError as reason:
             result, found = "skipped", reason.args[0]
+        except MissedError as reason:
+            result, found = "missed", reason.args[0]
         except FailedError as error:
             result, found = "FAILED", error.args[0]
         except (OSError, KeyError, TypeError, ValueError) as error:

@@ -20,35 +20,42 @@ import transformers
 BATCH_SIZES = (1, 8, 32)
 
 
-def median_rate(tokens: int, work: Callable[[], torch.Tensor]) -> float:
-    def rate() -> float:
+def median_seconds(work: Callable[[], torch.Tensor]) -> float:
+    def seconds() -> float:
         start = time.perf_counter()
         work().tolist()  # Reading the result waits for the card.
-        return tokens / (time.perf_counter() - start)
+        return time.perf_counter() - start
 
-    rate()
-    return statistics.median(rate() for _ in range(3))
+    seconds()
+    return statistics.median(seconds() for _ in range(3))
 
 
 def eager(model: Any, prompt: torch.Tensor, tokens: int) -> float:
+    """As in our own figures, the first token and so the prompt are left out."""
     generate = partial(
         model.generate,
         prompt,
         attention_mask=torch.ones_like(prompt),
         do_sample=False,
-        min_new_tokens=tokens,
-        max_new_tokens=tokens,
         pad_token_id=0,
     )
-    return median_rate(len(prompt) * tokens, generate)
+    first, whole = (
+        median_seconds(partial(generate, min_new_tokens=count, max_new_tokens=count))
+        for count in (1, 1 + tokens)
+    )
+    return len(prompt) * tokens / (whole - first)
 
 
 def with_graphs(model: Any, prompt: torch.Tensor, tokens: int) -> float:
-    """A greedy step on a static KV cache, recorded once, with no work on the host between steps."""
-    cache = transformers.StaticCache(config=model.config, max_cache_len=tokens)
-    latest = prompt.clone()
+    """A greedy step on a static KV cache, recorded once, with no work on the host between steps.
+
+    A step attends over the whole cache, so the prompt only has to make that longer.
+    """
+    length = prompt.shape[1] + tokens
+    cache = transformers.StaticCache(config=model.config, max_cache_len=length)
+    latest = prompt[:, :1].clone()
     position = torch.zeros(1, dtype=torch.long, device=prompt.device)
-    places = torch.arange(tokens, device=prompt.device)
+    places = torch.arange(length, device=prompt.device)
     wants_position = "cache_position" in inspect.signature(model.forward).parameters
     extra = {"cache_position": position} if wants_position else {}
 
@@ -67,11 +74,11 @@ def with_graphs(model: Any, prompt: torch.Tensor, tokens: int) -> float:
 
     step()  # It allocates the cache.
     if not prompt.is_cuda:
-        return median_rate(len(prompt) * tokens, partial(run, step))
+        return len(prompt) * tokens / median_seconds(partial(run, step))
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return median_rate(len(prompt) * tokens, partial(run, graph.replay))
+    return len(prompt) * tokens / median_seconds(partial(run, graph.replay))
 
 
 def main() -> None:
@@ -81,11 +88,12 @@ def main() -> None:
     decode = with_graphs if mode == "graphs" else eager
     with torch.no_grad():
         rates = {f"batch {size}": decode(model, zeros((size, 1)), tokens) for size in BATCH_SIZES}
+        context = model.config.n_positions
+        rates["full context"] = decode(model, zeros((1, context - tokens - 1)), tokens)
         if mode == "eager":
-            context = model.config.n_positions
             prompt = zeros((1, context))
-            rates["prompt"] = median_rate(
-                context, lambda: model(prompt, logits_to_keep=1).logits.argmax(dim=-1)
+            rates["prompt"] = context / median_seconds(
+                lambda: model(prompt, logits_to_keep=1).logits.argmax(dim=-1)
             )
     print(json.dumps({"version": transformers.__version__, "rates": rates}))
 
