@@ -110,6 +110,9 @@ include("${CMAKE_CURRENT_LIST_DIR}/Cudnn.cmake")
 separate_arguments(gpt2_cuda_flags NATIVE_COMMAND "$ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS}")
 set(gpt2_nvcc_command "${gpt2_nvcc}" ${GPT2_NVCC_FLAGS} -std=c++20 -O3
   -Wno-deprecated-gpu-targets "-I${PROJECT_SOURCE_DIR}" ${gpt2_cuda_flags})
+if(GPT2_WERROR)
+  set(gpt2_nvcc_strict_flags --Werror=all-warnings -Xptxas=-warn-spills)
+endif()
 
 # Compiles .cu files of the current folder into the library.
 function(gpt2_add_cuda_kernels)
@@ -118,10 +121,7 @@ function(gpt2_add_cuda_kernels)
   list(TRANSFORM gpt2_architectures REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0"
     OUTPUT_VARIABLE flags)
   list(APPEND flags --threads=0
-    "-gencode=arch=compute_${GPT2_CUDA_OLDEST},code=compute_${GPT2_CUDA_OLDEST}")
-  if(GPT2_WERROR)
-    list(APPEND flags --Werror=all-warnings -Xptxas=-warn-spills)
-  endif()
+    "-gencode=arch=compute_${GPT2_CUDA_OLDEST},code=compute_${GPT2_CUDA_OLDEST}" ${gpt2_nvcc_strict_flags})
   if(MSVC)
     # All objects of a program must name the same C runtime.
     set(runtime "$<GENEX_EVAL:$<TARGET_PROPERTY:gpt2,MSVC_RUNTIME_LIBRARY>>")

@@ -1,4 +1,4 @@
-# The parts of ./run that concern CUDA: this machine's cards, cuDNN's frontend and `toolkits`.
+# The parts of ./run that concern CUDA: this machine's cards, cuDNN's frontend, and the slow tests.
 # shellcheck shell=bash disable=SC2034,SC2154
 
 # A command sets these for a build that serves every card, and for one that must have cuDNN.
@@ -122,4 +122,29 @@ run_toolkits() {
   try_toolkit 12 libcublas-dev=12.9 cuda-nvcc-impl=12.9.86 cuda-cudart-dev cuda-version=12.9
   try_build none None
   unlock
+}
+
+# Ends the part as skipped where the emulator cannot be built.
+build_emulated_tests() {
+  lock
+  install_missing programs tests
+  configure release -DGPT2_BUILD_PROGRAMS=ON -DGPT2_BUILD_TESTS=ON
+  if grep -s -o 'SKIPPED: the CUDA emulator[^"]*' "$build/tests/emulator/CTestTestfile.cmake"; then
+    exit 0
+  fi
+  compile release gpt2_emulated_tests
+  unlock
+}
+
+# run_emulated_gpt2 [CTEST FLAGS]
+run_emulated_gpt2() {
+  build_emulated_tests
+  # Only the download needs generate.
+  if [[ -z ${GPT2_TEST_MODELS:-} ]]; then build_with_tests; fi
+  (cd "$root" && ctest --preset emulated-gpt2 --parallel "$cores" "$@")
+}
+
+run_barriers() {
+  build_emulated_tests
+  bash "$root/tests/cuda/barriers.sh" "$build/bin/gpt2_emulated_tests"
 }

@@ -14,15 +14,12 @@ if(NOT GPT2_WITH_CUDA)
   return()
 endif()
 
-# Not a test, as it compiles every kernel again. ./run toolkits builds it.
-get_property(kernels GLOBAL PROPERTY GPT2_CUDA_SOURCES)
-list(TRANSFORM kernels PREPEND "${PROJECT_SOURCE_DIR}/kernels/cuda/")
-set(cards ${gpt2_architectures})
-list(FILTER cards INCLUDE REGEX "^(61|75|90)$")
+# For ./run toolkits, whose builds have GPT2_WERROR.
 add_custom_target(spills
-  COMMAND "${CMAKE_COMMAND}" "-DNVCC=${gpt2_nvcc_command}" "-DCARDS=${cards}" "-DSOURCES=${kernels}"
-          -P "${CMAKE_CURRENT_SOURCE_DIR}/spills.cmake"
+  COMMAND "${CMAKE_COMMAND}" "-DNVCC=${gpt2_nvcc_command};${gpt2_nvcc_strict_flags}"
+          "-DCARDS=${gpt2_architectures}" -P "${CMAKE_CURRENT_SOURCE_DIR}/spills.cmake"
   VERBATIM)
+add_dependencies(spills gpt2_cuda_kernels)
 
 if(NOT GPT2_WITH_CUDNN OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_test(NAME "cuDNN: all" COMMAND "${CMAKE_COMMAND}" -E echo

@@ -1,30 +1,6 @@
-# Fails if `ptxas -v` says that a kernel keeps registers in memory.
-# Takes NVCC, a command; CARDS, like 61;75; and SOURCES.
+# Our kernels have just been built with flags that make a spill an error. This checks that those flags
+# do refuse a kernel that spills, on each card. Takes NVCC, a command, and CARDS, like 61;75.
 cmake_minimum_required(VERSION 3.22)
-list(TRANSFORM CARDS REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE codes)
-
-# Adds to `compiled` and `spills` an entry for each kernel on each card.
-function(examine source)
-  execute_process(COMMAND ${NVCC} ${codes} -Xptxas=-v ${ARGN} -fatbin "${source}" -o spills.bin
-    RESULT_VARIABLE status OUTPUT_VARIABLE report ERROR_VARIABLE report)
-  if(NOT status EQUAL 0)
-    message(FATAL_ERROR "${report}")
-  endif()
-  string(REGEX MATCHALL "Compiling entry function [^\n]*|[0-9]+ bytes spill stores" lines "${report}")
-  if(NOT lines MATCHES "Compiling.*spill stores")
-    message(FATAL_ERROR "ptxas gave no figures for ${source}:\n${report}")
-  endif()
-  foreach(line IN LISTS lines)
-    if(line MATCHES "^Compiling entry function (.*)")
-      set(kernel "${CMAKE_MATCH_1}")
-      list(APPEND compiled "${kernel}")
-    elseif(NOT line MATCHES "^0 ")
-      list(APPEND spills "${line} in ${kernel}")
-    endif()
-  endforeach()
-  set(compiled "${compiled}" PARENT_SCOPE)
-  set(spills "${spills}" PARENT_SCOPE)
-endfunction()
 
 file(WRITE crowded.cu [[
 __global__ void crowded(volatile float* x) {
@@ -33,23 +9,13 @@ __global__ void crowded(volatile float* x) {
   for (int i = 0; i < 64; ++i) x[i] = held[63 - i];
 }
 ]])
-examine(crowded.cu -maxrregcount=32)
-if(NOT spills)
-  message(FATAL_ERROR "the check missed a kernel that holds 64 values in 32 registers")
-endif()
-
-set(compiled "")
-set(spills "")
-foreach(source IN LISTS SOURCES)
-  examine("${source}")
+foreach(card IN LISTS CARDS)
+  execute_process(COMMAND ${NVCC} -arch=sm_${card} -maxrregcount=32 -cubin crowded.cu
+    RESULT_VARIABLE status OUTPUT_VARIABLE report ERROR_VARIABLE report)
+  if(status EQUAL 0 OR NOT report MATCHES "bytes spill stores")
+    message(FATAL_ERROR "on sm_${card}, a kernel that holds 64 values in 32 registers was not "
+      "refused for spilling:\n${report}")
+  endif()
 endforeach()
-if(spills)
-  list(JOIN spills "\n  " spills)
-  message(FATAL_ERROR "kernels spill:\n  ${spills}")
-endif()
-list(REMOVE_DUPLICATES compiled)
-list(LENGTH compiled count)
-list(LENGTH CARDS cards)
-math(EXPR count "${count} / ${cards}")
 list(JOIN CARDS ", " listed)
-message(STATUS "libgpt2: none of ${count} kernels spills on sm ${listed}")
+message(STATUS "libgpt2: no kernel spills on sm ${listed}")
