@@ -151,7 +151,8 @@ __device__ __forceinline__ void find_top(const float* logits, int tokens, int to
   if (const int rank = rank_among(pool, found); rank < top) to[rank] = {logits[token], token};
 }
 
-__global__ void __launch_bounds__(max_summary_threads) summarise_kernel(const Summarise stage) {
+/// A block has its multiprocessor to itself. Left to choose, ptxas spills to fit a second.
+__global__ void __launch_bounds__(max_summary_threads, 1) summarise_kernel(const Summarise stage) {
   __shared__ float highest_of_warps[warp_lanes];
   __shared__ int ahead_of_warps[warp_lanes];
   __shared__ float total_of_warps[warp_lanes];
