@@ -133,7 +133,7 @@ def check(unit: Unit, scratch: Path) -> str:
 
 
 def check_group(units: list[Unit], scratch: Path) -> str:
-    """Names are unique only within a folder, so a finding counts only if its folder has it alone."""
+    """Two folders may use one name, so a finding counts only if a folder has it by itself."""
     files = [file for unit in units for file in unit.files]
     joined = check(Unit(units[0].directory, units[0].flags, files), scratch)
     if not joined or len(units) == 1:
