@@ -48,6 +48,9 @@ lint      clang-tidy                                       clang-tidy           
 lint      shellcheck                                       shellcheck            shellcheck
 web       cmake                                            cmake                 cmake
 web       ninja                                            ninja-build           ninja
+page      python3                                          python3               python
+browsers  chromium                                         chromium              -
+browsers  firefox-esr|firefox                              firefox-esr           -
 venv      venv                                             python3-venv          python
 END
 }

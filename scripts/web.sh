@@ -1,4 +1,4 @@
-# The parts of ./run that concern the web module: building, testing, timing and linting it.
+# The parts of ./run that concern the web module and its page: building, serving, testing and linting.
 # shellcheck shell=bash disable=SC2154  # ./run sets root and build.
 
 # Puts Emscripten on the path, with a Node that has relaxed SIMD. False if it cannot be had.
@@ -25,12 +25,25 @@ build_web() {
 }
 
 run_web() {
-  [[ $* == --build ]] || { say "error: web takes --build"; exit 2; }
+  local serve=$root/bindings/web/serve.py
+  if [[ $* == --build ]]; then
+    build_web
+    say "the module is $build/web/libgpt2.js"
+    return
+  fi
+  lock
+  install_missing page
+  unlock
+  # This answers --help, and refuses a wrong flag, before minutes of building.
+  python3 "$serve" --check "$@"
+  [[ " $* " != *" --help "* && " $* " != *" -h "* ]] || return 0
+  build_programs convert
   build_web
-  say "the module is $build/web/libgpt2.js"
+  exec python3 "$serve" "$@"
 }
 
-# Runs the tests with Emscripten's Node, and with the system's too, which may be older.
+# Runs the tests with Emscripten's Node, and with the system's too, which may be older. Then
+# drives the page in browsers.
 test_web() {
   local node system_node
   system_node=$(command -v node || true)
@@ -44,6 +57,12 @@ test_web() {
     say "Node $("$node" --version)"
     "$node" --test "$root"/tests/web/*.test.mjs
   done
+  lock
+  install_missing browsers
+  unlock
+  use_python playwright "$root/tests/web/requirements.txt"
+  GPT2_BIN=$build/bin GPT2_WEB=$build/web \
+    "$python" -B -m unittest discover --verbose --start-directory "$root/tests/web"
 }
 
 run_web_figures() {

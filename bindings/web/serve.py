@@ -79,7 +79,8 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run web",
         description="Writes the page and a model to build/site, and serves that on localhost.",
-        epilog="example: ./run web --model checkpoint/run1",
+        epilog="./run web --build, with no other flag, only builds the module in build/web.",
+        allow_abbrev=False,
     )
     parser.add_argument(
         "--model", default="gpt2", help="a folder, a file or a name (default: gpt2)"
@@ -88,14 +89,13 @@ def parse_options() -> argparse.Namespace:
         parser.add_argument(f"--{flag}", dest=flag, help="as for convert")
     parser.add_argument("--port", type=int, default=8000, help="0 is any free one (default: 8000)")
     parser.add_argument("--no-serve", action="store_true", help="only write build/site")
-    parser.add_argument("--build", action="store_true", help="only build the module, in build/web")
+    parser.add_argument("--check", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
 def main() -> None:
     options = parse_options()
-    if options.build:
-        print(f"run: the module is {BUILD / 'web' / 'libgpt2.js'}", file=sys.stderr)
+    if options.check:
         return
 
     site = BUILD / "site"
