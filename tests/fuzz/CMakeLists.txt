@@ -10,10 +10,9 @@ if(NOT GPT2_BUILD_FUZZERS)
   return()
 endif()
 
-# The readers alone, with the headers that they share compiled once, so that CI can afford it.
+# The readers alone, with the headers that they share compiled once.
 get_target_property(sources gpt2 SOURCES)
 list(FILTER sources INCLUDE REGEX "/lib/(base|text|formats|model)/")
-list(FILTER sources EXCLUDE REGEX "/machine\\.cpp$")
 get_target_property(libraries gpt2 LINK_LIBRARIES)
 list(FILTER libraries EXCLUDE REGEX "kernels")
 
