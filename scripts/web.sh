@@ -51,7 +51,7 @@ test_web() {
     echo "SKIPPED: web: installing Emscripten takes micromamba"
     return 0
   fi
-  build_with_tests convert score make_model
+  build_with_tests convert score tokenize make_model
   build_web web_primitives
   for node in $(printf '%s\n' "$(command -v node)" "$system_node" | uniq); do
     say "Node $("$node" --version)"

@@ -1,12 +1,13 @@
 // The engine's calls, for libgpt2.js. Each instance of the WebAssembly module holds one engine, so
 // that closing it gives all of its memory back. Each call returns `{value}` or `{error}`.
 #include <emscripten/bind.h>
+#include <emscripten/emscripten.h>
 #include <emscripten/proxying.h>
 #include <emscripten/threading.h>
 
 #include <array>
 #include <chrono>
-#include <new>
+#include <ctime>
 #include <stdexcept>
 
 #include "values.hpp"
@@ -262,3 +263,11 @@ EMSCRIPTEN_BINDINGS(gpt2) {
 
 }  // namespace
 }  // namespace gpt2::web
+
+/// Takes the place of Emscripten's, which makes two BigInts at each call. Threads read the clock
+/// all the time as they wait, and that garbage would keep their collectors busy.
+extern "C" int clock_gettime(clockid_t /*clock*/, timespec* time) {
+  const auto nanoseconds = static_cast<std::int64_t>(emscripten_get_now() * 1e6);
+  *time = {nanoseconds / std::nano::den, static_cast<long>(nanoseconds % std::nano::den)};
+  return 0;
+}

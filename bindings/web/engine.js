@@ -126,6 +126,8 @@ export class Engine {
   #events = [];
   /** @type {Promise<void> | undefined} */
   #turn;
+  /** @type {Promise<unknown>} Settles once each stream and score so far has been submitted. */
+  #admission = Promise.resolve();
 
   /**
    * @param {Binding} binding
@@ -265,10 +267,12 @@ export class Engine {
    */
   async *#follow(call, request) {
     const { signal, ...fields } = asObject(request);
-    signal?.throwIfAborted();
     /** @type {api.Event[]} */
     const queue = [];
-    const id = this.#submit(call, fields, queue);
+    const id = await this.#whenThereIsRoom(() => {
+      signal?.throwIfAborted();
+      return this.#submit(call, fields, queue);
+    });
     const abandon = () => {
       this.cancel(id);
       this.#running.delete(id);
@@ -288,6 +292,24 @@ export class Engine {
       signal?.removeEventListener("abort", abandon);
       abandon();
     }
+  }
+
+  /**
+   * Requests beyond the engine's own queue wait here, in order. Only the first keeps trying.
+   * @param {() => number} submit
+   */
+  #whenThereIsRoom(submit) {
+    const submitted = this.#admission.then(async () => {
+      for (; ; await this.#takeTurn()) {
+        try {
+          return submit();
+        } catch (error) {
+          if (!(error instanceof Gpt2Error && error.code === "busy")) throw error;
+        }
+      }
+    });
+    this.#admission = submitted.catch(() => {});
+    return submitted;
   }
 
   /** All who wait share one step. */

@@ -10,6 +10,8 @@ export { Gpt2Error };
 
 const mostDefaultThreads = 8;
 const mostThreads = 256;
+/** Some of Node's own flags would keep a worker from starting. A worker needs almost no heap. */
+const nodeWorkerOptions = { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 1 } };
 
 /** @param {string} name */
 const beside = (name) => new URL(name, import.meta.url);
@@ -92,8 +94,7 @@ async function instantiate(build, threads) {
     return await new Promise((resolve, reject) => create({
       workers: threads - 1,
       Worker: function (/** @type {URL} */ script, /** @type {object} */ options) {
-        // Some of the flags that Node was started with would keep a worker from starting.
-        const worker = new Thread(script, { ...options, execArgv: [] });
+        const worker = new Thread(script, { ...options, ...nodeWorkerOptions });
         worker.addEventListener?.("error", () => reject("a worker did not start"));
         workers.push(worker);
         return worker;

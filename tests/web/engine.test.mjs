@@ -136,6 +136,13 @@ test("step returns the events of submitted requests alone, and loses none", asyn
   assert.equal(events.find((event) => event.scores).scores.text, "The cat");
 });
 
+test("more scores than the engine's queue holds all get their turn", async (t) => {
+  const engine = await openFor(t, file, { batchSize: 8 });
+  const texts = Array.from({ length: 1500 }, (_, i) => `No. ${i}`);
+  const scores = await Promise.all(texts.map((text) => engine.score(text)));
+  assert.deepEqual(scores.map(({ text }) => text), texts);
+});
+
 test("cancel, leaving a loop and a signal each end a request, and free its place", async (t) => {
   const engine = await openFor(t, file);
   const id = engine.submit(endless);

@@ -16,7 +16,11 @@ function nativeRate(work, isa = "") {
 
 /** The same work as `bench`. It runs in a Node of its own, where the peak is the module's alone. */
 async function measure(model, path) {
-  const before = process.memoryUsage.rss();
+  const { existsSync, readFileSync } = await import("node:fs");
+  const status = "/proc/self/status";
+  const mapped = () =>
+    existsSync(status) ? readFileSync(status, "utf8").match(/RssFile:\s*(\d+)/)[1] * 1024 : NaN;
+  const [before, mappedBefore] = [process.memoryUsage.rss(), mapped()];
   const engine = await open(model, { threads: 2, path });
   async function times(prompt, maxTokens) {
     const tokens = Array.from({ length: prompt }, () => Math.floor(Math.random() * 50_000));
@@ -27,11 +31,12 @@ async function measure(model, path) {
     return { first: elapsed[0], rest: elapsed.at(-1) - elapsed[0] };
   }
   // A JavaScript engine optimises the code that has run for a while.
-  await times(64, 32);
+  await times(128, 64);
   return {
     generation: 128 / (await times(1, 129)).rest,
     prompt: 512 / (await times(512, 1)).first,
     beyondPlan: process.resourceUsage().maxRSS * 1024 - before - engine.plan.totalBytes,
+    program: mapped() - mappedBefore,
     heapBeyondPlan: engine.memoryBytes - engine.plan.totalBytes,
   };
 }
@@ -60,10 +65,11 @@ const memory = (path, kind) =>
 
 console.log(`${cpus()[0].model}, Node ${process.version}, medians of ${rounds} rounds.`);
 console.log("Speeds are in tokens a second. The native prompt is AVX2's.\n");
-console.log("| path | generation | prompt | memory beyond the plan | of it, WebAssembly's |");
-console.log("|---|---|---|---|---|");
+console.log("| path | generation | prompt | peak beyond the plan | of it, Node's code | " +
+  "WebAssembly's memory beyond the plan |");
+console.log("|---|---|---|---|---|---|");
 for (const path of ["native", ...paths]) {
   const cells = [path, speed(path, "generation"), speed(path, "prompt"),
-    memory(path, "beyondPlan"), memory(path, "heapBeyondPlan")];
+    ...["beyondPlan", "program", "heapBeyondPlan"].map((kind) => memory(path, kind))];
   console.log(`| ${cells.join(" | ")} |`);
 }

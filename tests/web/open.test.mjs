@@ -192,6 +192,17 @@ test("an engine that is left open does not keep Node running", () => {
     console.log((await engine.score("The cat")).scored > 0);`), true);
 });
 
+test("the manual's samples run", () => {
+  const manual = readFileSync(join(support.root, "docs/web.md"), "utf8");
+  const samples = [...manual.matchAll(/```js\n([^]*?)```/g)].map(([, sample]) => sample);
+  const source = samples.join("").replace(/^import .*/gm, "")
+    .replace(/"gpt2-int8.safetensors"/, JSON.stringify(file));
+  assert.ok(inNewNode(`const shown = [];
+    const show = (value) => shown.push(value);
+    ${source}
+    console.log(shown.length);`) > samples.length);
+});
+
 test("what one browser downloads is at most 600 KB compressed", () => {
   const built = join(support.root, "build/web");
   const sizeOf = (name) => gzipSync(readFileSync(join(built, name)), { level: 9 }).length;

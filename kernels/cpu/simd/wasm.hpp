@@ -9,12 +9,11 @@ namespace gpt2::kernels::GPT2_ISA {
 
 constexpr const char* isa_name = "simd";
 constexpr int int8_rate = 25'000;
-constexpr int float_rate = 2'000;
+constexpr int float_rate = 1'500;
 
+// `fma` is long, so larger tiles would add to the download and gain nothing.
 constexpr int float_sums = 2;
 constexpr int float_tile_rows = 2;
-constexpr int int8_sums = 2;
-constexpr int int8_tile_rows = 2;
 
 [[gnu::noinline]] inline v128_t exact_fma(v128_t a, v128_t b, v128_t c) {
   const auto lane = [=](int i) {

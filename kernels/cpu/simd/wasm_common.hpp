@@ -9,6 +9,11 @@
 
 namespace gpt2::kernels::GPT2_ISA {
 
+// The sums of such a tile overflow x86's 16 registers. In return, a single row reads four streams
+// of weights at once, which draws a quarter more from memory than two.
+constexpr int int8_sums = 4;
+constexpr int int8_tile_rows = 4;
+
 /// Four registers. `Lane` only keeps the types apart.
 template <class Lane>
 struct Quarters {

@@ -8,14 +8,14 @@
 namespace gpt2::kernels::GPT2_ISA {
 
 constexpr const char* isa_name = "relaxed-simd";
-constexpr int int8_rate = 50'000;
-constexpr int float_rate = 12'000;
+// Low enough that the head is not split. Without prefetching, its scattered reads cost more than
+// they save.
+constexpr int int8_rate = 30'000;
+constexpr int float_rate = 10'000;
 
-// A vector takes four of x86's 16 registers.
-constexpr int float_sums = 2;
-constexpr int float_tile_rows = 2;
-constexpr int int8_sums = 2;
-constexpr int int8_tile_rows = 2;
+// Four rows share the cost of widening f16.
+constexpr int float_sums = 4;
+constexpr int float_tile_rows = 4;
 
 inline Vec fma(Vec a, Vec b, Vec c) { return each(wasm_f32x4_relaxed_madd, a, b, c); }
 
