@@ -28,9 +28,7 @@ def write_site(
     """Each part of the model is named by its content, so no cache can hold a stale one."""
     shutil.copytree(PAGE, site / "page", dirs_exist_ok=True)
     (site / "page" / "index.html").replace(site / "index.html")
-    for file in module.iterdir():
-        if file.suffix in (".js", ".wasm"):
-            shutil.copyfile(file, site / file.name)
+    shutil.copytree(module, site, dirs_exist_ok=True)
     for old in site.glob("model-*.bin"):
         old.unlink()
     parts = []
