@@ -29,7 +29,7 @@ function(gpt2_optimisation path level)
   elseif(EMSCRIPTEN AND NOT path MATCHES "^lib/(cpu|sampling)/")
     # A page's visitors download all of it.
     set(${level} -Oz PARENT_SCOPE)
-  elseif(path MATCHES "^lib/(cuda/|text/|formats/encodings/json)")
+  elseif(path MATCHES "^lib/(cuda/|formats/encodings/json)")
     set(${level} -O2 PARENT_SCOPE)
   elseif(path MATCHES "^lib/(base|c|doctor|engine|formats|load|model)/"
       OR path MATCHES "^lib/cpu/(isa|layout|weight_loader)"
