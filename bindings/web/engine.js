@@ -108,12 +108,31 @@ function giveWay() {
 }
 
 /**
- * @template Request
- * @param {Request} request
+ * @template Fields
+ * @param {Fields} fields
+ * @param {string} refusal
  */
-function asObject(request) {
-  if (typeof request === "object" && request !== null && !Array.isArray(request)) return request;
-  throw new Gpt2Error("invalid_input", 'a request is an object, such as { prompt: "The map" }');
+export function asObject(fields, refusal = 'a request is an object, such as { prompt: "The map" }') {
+  if (typeof fields === "object" && fields !== null && !Array.isArray(fields)) return fields;
+  throw new Gpt2Error("invalid_input", refusal);
+}
+
+/** @param {Record<string, unknown>} callbacks By their fields' names. Each may be left out. */
+export function checkCallbacks(callbacks) {
+  for (const [name, callback] of Object.entries(callbacks)) {
+    if (callback === undefined || typeof callback === "function") continue;
+    throw new Gpt2Error("invalid_input", `\`${name}\` must be a function`);
+  }
+}
+
+/**
+ * Throws if it is not a signal, or has aborted. As for `fetch`, null means none.
+ * @param {AbortSignal | undefined} signal
+ */
+export function checkSignal(signal) {
+  if (signal === undefined || signal === null) return;
+  if (typeof signal.throwIfAborted === "function") return signal.throwIfAborted();
+  throw new Gpt2Error("invalid_input", "`signal` must be the `signal` of an AbortController");
 }
 
 /** @implements {api.Engine} */
@@ -188,7 +207,8 @@ export class Engine {
 
   /** @type {api.Engine["encode"]} */
   encode(text, options = {}) {
-    return unwrap(this.#open().tokenize(text, { ...options }));
+    asObject(options, "the options are an object, such as { specialTokens: false }");
+    return unwrap(this.#open().tokenize(text, options));
   }
 
   /** @type {api.Engine["decode"]} */
@@ -221,10 +241,8 @@ export class Engine {
     const submitted = performance.now();
     /** @type {Running} */
     const running = { queue, samples, logprobs: logprobs !== undefined, submitted };
-    if (onLogits !== undefined) {
-      if (typeof onLogits !== "function") {
-        throw new Gpt2Error("invalid_input", "`onLogits` must be a function");
-      }
+    checkCallbacks({ onLogits });
+    if (onLogits) {
       // No exception may pass through the engine.
       request.onLogits = (/** @type {unknown} */ place, /** @type {Float32Array} */ logits) => {
         try {
@@ -267,18 +285,24 @@ export class Engine {
    */
   async *#follow(call, request) {
     const { signal, ...fields } = asObject(request);
+    checkSignal(signal);
     /** @type {api.Event[]} */
     const queue = [];
-    const id = await this.#whenThereIsRoom(() => {
-      signal?.throwIfAborted();
-      return this.#submit(call, fields, queue);
-    });
+    let id = NaN;
+    let stopWaiting = () => {};
     const abandon = () => {
+      stopWaiting();
       this.cancel(id);
       this.#running.delete(id);
     };
     signal?.addEventListener("abort", abandon);
     try {
+      await new Promise((resolve, reject) => {
+        stopWaiting = () => resolve(undefined);
+        this.#whenThereIsRoom(() => {
+          if (!signal?.aborted) id = this.#submit(call, fields, queue);
+        }).then(resolve, reject);
+      });
       for (;;) {
         signal?.throwIfAborted();
         this.#open();
@@ -296,7 +320,7 @@ export class Engine {
 
   /**
    * Requests beyond the engine's own queue wait here, in order. Only the first keeps trying.
-   * @param {() => number} submit
+   * @param {() => void} submit
    */
   #whenThereIsRoom(submit) {
     const submitted = this.#admission.then(async () => {

@@ -1,6 +1,6 @@
 // Opens an engine: chooses the build and the threads that this machine can run, gets the model's
 // file, and loads it. libgpt2.d.ts describes the API.
-import { Engine, Gpt2Error, unwrap } from "./engine.js";
+import { Engine, Gpt2Error, asObject, checkCallbacks, checkSignal, unwrap } from "./engine.js";
 import { fromNode, isNode, readModel } from "./model_file.js";
 
 export { Gpt2Error };
@@ -114,8 +114,10 @@ async function instantiate(build, threads) {
 
 /** @type {typeof api.open} */
 export async function open(source, options = {}) {
+  asObject(options, "the options are an object, such as { threads: 1 }");
   const { path: wantedPath, signal, onProgress, onLog, ...settings } = options;
-  signal?.throwIfAborted();
+  checkCallbacks({ onProgress, onLog });
+  checkSignal(signal);
   /** @type {string[]} */
   const notices = [];
   const notice = (/** @type {string} */ message) => {
@@ -153,12 +155,17 @@ export async function open(source, options = {}) {
     }),
   };
 
+  /** @type {import("./model_file.js").Check} */
+  const check = (start) => {
+    const answer = binding.check(start, native);
+    // An error in the file may only mean that too little of it has arrived.
+    if (answer.error?.code !== "bad_model") unwrap(answer, settings);
+  };
+
   try {
-    const file = await readModel(source, { signal, onProgress }, (start) => {
-      // An error in the file may only mean that too little of it has arrived.
-      const answer = binding.check(start, native);
-      if (answer.error?.code !== "bad_model") unwrap(answer, settings);
-    });
+    // With a file of which nothing has arrived, this refuses a wrong option before the download.
+    check({ name: "model.safetensors", size: 1, read: () => false });
+    const file = await readModel(source, { signal, onProgress }, check);
     bytes = file.size;
     const read = (/** @type {number} */ offset, /** @type {Uint8Array} */ into) =>
       guarded(() => file.read(offset, into));

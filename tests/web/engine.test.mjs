@@ -165,6 +165,22 @@ test("cancel, leaving a loop and a signal each end a request, and free its place
     "length");
 });
 
+test("a signal ends a request that still waits for a place in the queue", async (t) => {
+  const engine = await openFor(t, file);
+  const ids = Array.from({ length: 1024 }, () => engine.submit(endless));
+  const first = engine.score("The cat");
+  const controller = new AbortController();
+  const second = engine.score({ text: "The dog", signal: controller.signal });
+  setTimeout(() => controller.abort());
+  await assert.rejects(second, { name: "AbortError" });
+
+  for (const id of ids) engine.cancel(id);
+  assert.equal((await first).text, "The cat");
+  const ended = [];
+  while (!engine.idle) ended.push(...engine.step(1).filter((event) => event.finish));
+  assert.equal(ended.length, ids.length);
+});
+
 test("closing ends what is running, from a callback too", async (t) => {
   const closed = refusal("cancelled", /closed/);
   const engine = await openFor(t, file, { threads: 2 });
@@ -196,6 +212,7 @@ test("a wrong request is refused by its field's name, and the engine goes on", a
     [{ tokens: [1e9] }, /token/],
     [{ samples: 0 }, /samples/],
     [{ onLogits: 1 }, /`onLogits`/],
+    [{ signal: new AbortController() }, /`signal` must be/],
     ...[-1, 0.5, 2 ** 53, 2n ** 64n, "1"].map((seed) => [{ seed }, /`seed`/]),
     ...["regex", "jsonSchema", "grammar"].map((name) => [{ [name]: "a" }, /takes grammars/]),
     ["The map", /a request is an object/],
@@ -203,6 +220,7 @@ test("a wrong request is refused by its field's name, and the engine goes on", a
     await assert.rejects(collect(engine.stream(request)), refusal("invalid_input", message));
   }
   await assert.rejects(engine.score({ prompt: "a" }), refusal("invalid_input", /`prompt`/));
+  assert.throws(() => engine.encode("a", false), refusal("invalid_input", /are an object/));
   assert.throws(() => engine.step(), refusal("invalid_input", /milliseconds/));
   assert.throws(() => engine.submit({ tokens: { length: 2 ** 31 } }),
     refusal("out_of_memory", /does not fit/));

@@ -109,9 +109,21 @@ test("a wrong option is refused by name", async () => {
     [{ precision: "int4" }, /`precision`/],
     [{ precision: "f32" }, /holds its weights at int8/],
     [{ path: "avx2" }, /`path`/],
+    [{ onLog: true }, /`onLog` must be a function/],
+    [{ onProgress: 1 }, /`onProgress` must be a function/],
+    [{ signal: new AbortController() }, /`signal` must be/],
+    [null, /the options are an object/],
+    ["f16", /the options are an object/],
   ]) {
     await assert.rejects(open(bytes, options), refusal("invalid_input", message));
   }
+});
+
+test("a misspelt option is refused before anything is downloaded", async (t) => {
+  const fetch = t.mock.method(globalThis, "fetch");
+  await assert.rejects(open(served("gzip"), { batchsize: 2 }),
+    refusal("invalid_input", /`batchsize` is not a field/));
+  assert.equal(fetch.mock.callCount(), 0);
 });
 
 test("a signal or a callback's exception ends the opening, at any stage", async () => {
