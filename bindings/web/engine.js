@@ -112,7 +112,7 @@ function giveWay() {
  * @param {Fields} fields
  * @param {string} refusal
  */
-export function asObject(fields, refusal = 'a request is an object, such as { prompt: "The map" }') {
+export function asObject(fields, refusal = 'a request is an object, such as { prompt: "Once" }') {
   if (typeof fields === "object" && fields !== null && !Array.isArray(fields)) return fields;
   throw new Gpt2Error("invalid_input", refusal);
 }

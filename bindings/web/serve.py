@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 PAGE = Path(__file__).resolve().parent / "page"
 BUILD = PAGE.parents[2] / "build"
-CONVERT_FLAGS = ("base", "tokenizer", "models-dir", "precision")
+CONVERT_FLAGS = ("base", "tokenizer", "models-dir")
 # Static hosts limit the size of a file, some of them to 25 MiB.
 PART_BYTES = 24 << 20
 
@@ -85,6 +85,8 @@ def parse_options() -> argparse.Namespace:
     )
     for flag in CONVERT_FLAGS:
         parser.add_argument(f"--{flag}", dest=flag, help="as for convert")
+    # The page would run a file of f32 at int8, after four times the download.
+    parser.add_argument("--precision", choices=("int8", "f16"), help="as for convert")
     parser.add_argument("--port", type=int, default=8000, help="0 is any free one (default: 8000)")
     parser.add_argument("--no-serve", action="store_true", help="only write build/site")
     parser.add_argument("--check", action="store_true", help=argparse.SUPPRESS)
@@ -99,7 +101,7 @@ def main() -> None:
     site = BUILD / "site"
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         model = Path(folder) / "model.safetensors"
-        given = {flag: vars(options)[flag] for flag in ("model", *CONVERT_FLAGS)}
+        given = {flag: vars(options)[flag] for flag in ("model", "precision", *CONVERT_FLAGS)}
         flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
         if status := subprocess.call([BUILD / "bin" / "convert", *flags, "--output", model]):
             sys.exit(status)

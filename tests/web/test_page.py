@@ -203,6 +203,14 @@ class Writing(PageTest):
         self.assertEqual(self.page.locator("#copy").text_content(), text)
         expect(self.page.locator("body :is(script, img, svg, b)")).to_have_count(0)
 
+    def test_shading_stays_on_its_words_after_a_pasted_byte_order_mark(self) -> None:
+        self.visit()
+        self.page.get_by_role("switch").check()
+        self.draft.fill("One \ufefftwo, 😀\x85three")
+        words = self.page.locator("#copy span")
+        expect(words).to_have_count(4)
+        self.assertEqual(words.all_text_contents(), ["\ufefftwo", ",", "😀", "three"])
+
     def test_a_phone_works_by_touch_with_a_text_longer_than_the_context(self) -> None:
         self.visit(viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True)
         self.page.get_by_role("button", name="The lighthouse keeper").tap()
@@ -256,6 +264,22 @@ class Keeping(PageTest):
         self.page.reload()
         self.expect_model("tiny")
         self.assertEqual(self.downloads(), 3)
+
+    def test_a_model_that_is_left_while_it_is_being_copied_is_not_kept(self) -> None:
+        self.visit()
+        self.page.evaluate("""() => {
+            Response.prototype.blob = () => new Promise((end) => (window.endCopy = end));
+        }""")
+        self.choose(tiny_model("novel", seed=2))
+        expect(self.page.locator("#model")).to_have_text("novel, int8")
+        self.page.get_by_role("button", name="Back to").click()
+        self.expect_model("tiny")
+        kept = self.page.evaluate("""async () => {
+            endCopy(new Blob());
+            const { readModel } = await import("./page/storage.js");
+            return (await readModel("own"))?.name;
+        }""")
+        self.assertIsNone(kept)
 
     def test_two_tabs_share_one_draft(self) -> None:
         self.visit()

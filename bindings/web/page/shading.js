@@ -66,7 +66,7 @@ async function scoreTheRest(by, signal) {
       // Words are placed by their lengths, since a tokenizer may change case and spacing.
       let end = scoredEnd;
       for (const word of await by.run("score", input, signal)) {
-        const start = Math.min(find(/\S/, end), pieceEnd);
+        const start = Math.min(find(/\P{White_Space}/u, end), pieceEnd);
         end = Math.min(start + word.text.length, pieceEnd);
         if (!Number.isNaN(word.surprisalBits)) words.push({ start, end, bits: word.surprisalBits });
       }

@@ -72,22 +72,31 @@ async function withModels(mode, work) {
 export const readModel = (slot) =>
   withModels("readonly", (store) => store.get(slot)).catch(() => undefined);
 
+/** @type {Map<Slot, symbol>} Copying takes seconds, in which the visitor may choose again. */
+const latest = new Map();
+
 /** @param {Slot} slot */
-export const forgetModel = (slot) =>
-  withModels("readwrite", (store) => store.delete(slot)).catch(() => undefined);
+export function forgetModel(slot) {
+  latest.delete(slot);
+  return withModels("readwrite", (store) => store.delete(slot)).catch(() => undefined);
+}
 
 /**
  * @param {Slot} slot
  * @param {Model} model
  */
 export async function keepModel(slot, model) {
+  const choice = Symbol();
+  latest.set(slot, choice);
   try {
     // Of a visitor's file, a browser may keep only the path, which fails once the file changes.
     const { file } = model;
     const copy = file instanceof File ? await new Response(file.stream()).blob() : file;
+    if (latest.get(slot) !== choice) return;
     await withModels("readwrite", (store) => store.put({ ...model, file: copy }, slot));
     showNotices(slot, []);
   } catch {
+    if (latest.get(slot) !== choice) return;
     // An older model must not come back in its place.
     await forgetModel(slot);
     showNotices(slot, [`This browser is not keeping ${model.name}, so a reload will lose it.`]);
