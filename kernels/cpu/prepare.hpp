@@ -30,12 +30,12 @@ inline float norm_of(const QuantizedGroup& group) {
   return square_root(float(squares));
 }
 
-GPT2_ALWAYS_INLINE void quantize(Vec (&values)[group_vectors], QuantizedGroup& to) {
+GPT2_IN_REGISTERS void quantize(Vec (&values)[group_vectors], QuantizedGroup& to) {
   rotate_along(values);
 
   // Each value and each pair's sum must fit, as `dot4` asks.
   Vec largest = zero();
-#pragma GCC unroll 8
+  GPT2_UNROLLED
   for (const Vec& value : values) {
     largest = max(largest, max(abs(value), abs(value + exchange<1>(value))));
   }
@@ -43,7 +43,7 @@ GPT2_ALWAYS_INLINE void quantize(Vec (&values)[group_vectors], QuantizedGroup& t
   const Vec inverse = splat(range > 1e-30F ? 127 / range : 0);
 
   Vec sum = zero();
-#pragma GCC unroll 8
+  GPT2_UNROLLED
   for (int i = 0; i < group_vectors; ++i) {
     const Vec rounded = round(values[i] * inverse);
     store(to.values + i * lanes, rounded);
@@ -75,7 +75,7 @@ inline void prepare(const Matrix& matrix, const Norm& norm, const float* from, i
     const int first = group * group_inputs;
     Vec values[group_vectors];
     const auto each = [&](auto function) {
-#pragma GCC unroll 8
+      GPT2_UNROLLED
       for (int i = 0; i < group_vectors; ++i) function(values[i], i * lanes);
     };
 

@@ -12,7 +12,7 @@ constexpr int group_vectors = group_inputs / lanes;
 
 /// Rotates each lane on its own, across `Count` vectors.
 template <int Distance = 1, int Count>
-GPT2_ALWAYS_INLINE void rotate_across(Vec (&vectors)[Count]) {
+GPT2_IN_REGISTERS void rotate_across(Vec (&vectors)[Count]) {
 #pragma GCC unroll 4
   for (int pair = 0; pair < Count / 2; ++pair) {
     const int i = pair + pair / Distance * Distance;
@@ -25,13 +25,13 @@ GPT2_ALWAYS_INLINE void rotate_across(Vec (&vectors)[Count]) {
 }
 
 template <int Distance>
-GPT2_ALWAYS_INLINE Vec butterfly(Vec a) {
+GPT2_IN_REGISTERS Vec butterfly(Vec a) {
   return fma(a, select(first_of_pairs<Distance>(), splat(1), splat(-1)), exchange<Distance>(a));
 }
 
 /// Rotates a group that lies along the lanes.
-GPT2_ALWAYS_INLINE void rotate_along(Vec (&group)[group_vectors]) {
-#pragma GCC unroll 8
+GPT2_IN_REGISTERS void rotate_along(Vec (&group)[group_vectors]) {
+  GPT2_UNROLLED
   for (Vec& a : group) a = butterfly<8>(butterfly<4>(butterfly<2>(butterfly<1>(a))));
   rotate_across(group);
 }

@@ -17,6 +17,15 @@
 #define GPT2_NEVER_INLINE [[gnu::noinline]] inline
 #endif
 
+// These keep an array of vectors in registers. Without such registers they would only add code.
+#ifdef GPT2_VECTORS_IN_MEMORY
+#define GPT2_IN_REGISTERS GPT2_NEVER_INLINE
+#define GPT2_UNROLLED _Pragma("GCC unroll 1")
+#else
+#define GPT2_IN_REGISTERS GPT2_ALWAYS_INLINE
+#define GPT2_UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 namespace gpt2::kernels::GPT2_ISA {
 
 using Half = std::uint16_t;
@@ -68,9 +77,9 @@ Mask first_of_pairs() {
 
 /// Swaps lanes with vectors. It only moves bits, so the lanes may hold anything.
 template <int Distance = lanes / 2>
-GPT2_ALWAYS_INLINE void transpose(Vec (&square)[lanes]) {
+GPT2_IN_REGISTERS void transpose(Vec (&square)[lanes]) {
   const Mask first = first_of_pairs<Distance>();
-#pragma GCC unroll 16
+  GPT2_UNROLLED
   for (int i = 0; i < lanes; ++i) {
     if ((i & Distance) != 0) continue;
     const Vec a = square[i];

@@ -8,6 +8,8 @@
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/simd/scalar.hpp"
 
+#define GPT2_VECTORS_IN_MEMORY
+
 namespace gpt2::kernels::portable {
 
 constexpr const char* isa_name = "portable";
