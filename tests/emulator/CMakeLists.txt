@@ -74,7 +74,9 @@ catch_discover_tests(gpt2_emulated_tests
 function(gpt2_add_emulated_program program)
   add_executable(emulated_${program} ${ARGN} $<TARGET_OBJECTS:${program}>)
   get_target_property(libraries ${program} LINK_LIBRARIES)
-  target_link_libraries(emulated_${program} PRIVATE gpt2_emulator ${libraries})
+  # XGrammar is C++17, so it leaves std::string's members to the runtime. Unless the runtime comes
+  # first, the linker takes them from the library's cuDNN object, which the emulator replaces.
+  target_link_libraries(emulated_${program} PRIVATE gpt2_emulator stdc++ ${libraries})
   set_target_properties(emulated_${program} PROPERTIES OUTPUT_NAME ${program} LINKER_LANGUAGE CXX
     RUNTIME_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/emulated")
 endfunction()
