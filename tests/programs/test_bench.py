@@ -15,8 +15,8 @@ class Bench(ProgramTest):
         self.assertNotIn("limits", report)
 
     def test_greedy_text_from_given_prompts_gains_from_drafts(self) -> None:
-        flags = ("--work", "generation", "--tokens", 40, "--rounds", 1, "--no-limits", "--json")
-        flags += ("--prompt", "The old map", "--prompt", "word " * CONTEXT, "--greedy")
+        work = ("--work", "generation", "--tokens", 40, "--rounds", 1, "--no-limits", "--json")
+        flags = (*work, "--prompt", "The old map", "--prompt", "word " * CONTEXT, "--greedy")
         self.assertGreater(self.call("bench", *flags).record["generation_tokens_per_pass"], 1)
         plain = self.call("bench", *flags, "--no-draft").record
         self.assertEqual(plain["generation_tokens_per_pass"], 1)
