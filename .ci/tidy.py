@@ -25,6 +25,9 @@ BETWEEN_FILES = "#undef GPT2_NEXT_FILE"
 # Larger units would save little more, and leave cores idle at the end.
 MOST_JOINED_BYTES = 250_000
 
+# Flags that only steer g++'s optimiser or its own warnings.
+DROPPED_FLAGS = re.compile("-O.?|--param=.*|-Wno-subobject-linkage")
+
 CLANG_FLAGS = [
     # Without carets, clang does not count aloud the warnings that it hides in system headers.
     "-fno-caret-diagnostics",
@@ -59,7 +62,7 @@ def find_units(build: Path, sources: set[Path]) -> list[Unit]:
         words = shlex.split(entry["command"])
         output = words.index("-o")
         target = words[output + 1].split(".dir/")[0]
-        flags = [word for word in words[1:output] if not re.fullmatch("-O.?|-Wno-subobj.*", word)]
+        flags = [word for word in words[1:output] if not DROPPED_FLAGS.fullmatch(word)]
         files = [Path(entry["file"]).resolve()]
         if files[0].is_relative_to(build / "unity"):
             files = [Path(name).resolve() for name in re.findall(r'"(.*)"', files[0].read_text())]
@@ -140,7 +143,8 @@ def check_group(units: list[Unit], scratch: Path) -> str:
         return joined
     report = "".join(check(unit, scratch) for unit in units)
     if not report:
-        print(f"lint: clang-tidy had to check some folders twice: {joined.splitlines()[0]}")
+        clash = re.search(".*error: .*", joined)
+        print(f"lint: clang-tidy had to check some folders twice: {clash[0] if clash else joined}")
     return report
 
 
