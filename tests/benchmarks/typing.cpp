@@ -120,12 +120,16 @@ int main(int argc, char** argv) try {
   std::ifstream file(argv[2], std::ios::binary);
   if (!file) throw std::runtime_error(std::string("cannot read ") + argv[2]);
   const std::string text(std::istreambuf_iterator<char>(file), {});
-  gpt2::Engine engine = require(gpt2::Engine::open(
-      argv[1], {.batch_size = suggestions, .threads = argc > 3 ? std::stoi(argv[3]) : 0}));
+  const int threads = argc > 3 ? std::stoi(argv[3]) : 0;
+  const gpt2::Model model = require(gpt2::Model::open(argv[1]));
+  gpt2::Engine engine =
+      require(gpt2::Engine::open(model, {.batch_size = suggestions, .threads = threads}));
 
   std::printf("%s, int8, threads: %d\n\n", engine.plan().device.c_str(), engine.plan().threads);
   std::puts("| | median | 90th percentile | worst |\n|---|---|---|---|");
   bool passed = measure_typing(engine, text);
+  // A drafted token has no pass of its own to compare its sampling with.
+  engine = require(gpt2::Engine::open(model, {.threads = threads, .draft = false}));
   passed &= measure_sampling(engine, "sampling with the defaults, % of a token's time", {}) <= 3;
   measure_sampling(engine, "sampling with top-p 0.9 alone, %", {.top_k = 0, .top_p = 0.9F});
   if (!passed) std::puts("\nFAILED: the median key may recompute 16 tokens, and sampling take 3%");

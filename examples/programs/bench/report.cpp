@@ -39,7 +39,9 @@ double least_weight_bytes(const gpt2::Plan& plan, int batch_size) {
   const double width = model.width;
   const double layers = width * ((4 * width) + (2 * model.inner_width)) * model.layers;
   const double head = width * model.vocabulary;
-  if (plan.precision == gpt2::Precision::int8) return layers + (batch_size <= 6 ? head / 2 : head);
+  constexpr int most_rows_on_half_head = 6;
+  if (plan.precision == gpt2::Precision::int8)
+    return layers + (batch_size <= most_rows_on_half_head ? head / 2 : head);
   return (layers + head) * (plan.precision == gpt2::Precision::f32 ? 4 : 2);
 }
 
