@@ -41,15 +41,14 @@ class Matcher {
 
     weights.layers.reserve(shape.layers);
     for (int index = 0; index < shape.layers; ++index) {
-      const std::string layer = fmt::format("h.{}.", index);
-      weights.layers.push_back({
-          .ln_1 = norm(layer + "ln_1"),
-          .c_attn = affine(layer + "attn.c_attn", shape.width, 3 * shape.width),
-          .attn_proj = affine(layer + "attn.c_proj", shape.width, shape.width),
-          .ln_2 = norm(layer + "ln_2"),
-          .c_fc = affine(layer + "mlp.c_fc", shape.width, shape.inner_width),
-          .mlp_proj = affine(layer + "mlp.c_proj", shape.inner_width, shape.width),
-      });
+      const std::string prefix = fmt::format("h.{}.", index);
+      model::Layer& layer = weights.layers.emplace_back();
+      layer.ln_1 = norm(prefix + "ln_1");
+      layer.c_attn = affine(prefix + "attn.c_attn", shape.width, 3 * shape.width);
+      layer.attn_proj = affine(prefix + "attn.c_proj", shape.width, shape.width);
+      layer.ln_2 = norm(prefix + "ln_2");
+      layer.c_fc = affine(prefix + "mlp.c_fc", shape.width, shape.inner_width);
+      layer.mlp_proj = affine(prefix + "mlp.c_proj", shape.inner_width, shape.width);
     }
     if (base_.find(fmt::format("h.{}.ln_1.weight", shape.layers)) != nullptr) {
       mismatch(fmt::format("it has more layers than n_layer, {}", shape.layers));
@@ -169,17 +168,25 @@ class Matcher {
 
   model::Norm norm(const std::string& module) {
     const int width = config_.shape.width;
-    return {vector(module + ".weight", width), vector(module + ".bias", width), config_.epsilon};
+    model::Norm norm;
+    norm.gain = vector(module + ".weight", width);
+    norm.bias = vector(module + ".bias", width);
+    norm.epsilon = config_.epsilon;
+    return norm;
   }
 
   model::Affine affine(const std::string& module, int inputs, int outputs) {
     const std::string key = module + ".weight";
+    model::Affine affine;
+    std::optional<LowRank> change;
     if (base_.quantized) {
-      return {int8_matrix(key, inputs, outputs, false), vector(module + ".bias", outputs)};
+      affine.matrix = int8_matrix(key, inputs, outputs, false);
+    } else {
+      const Tensor& tensor = floats(key, {inputs, outputs});
+      change = lora(module, inputs, outputs);
+      affine.matrix = matrix(tensor, change, false);
     }
-    const Tensor& tensor = floats(key, {inputs, outputs});
-    const std::optional<LowRank> change = lora(module, inputs, outputs);
-    model::Affine affine{matrix(tensor, change, false), vector(module + ".bias", outputs)};
+    affine.bias = vector(module + ".bias", outputs);
     if (change && adapter_->config.has_bias) {
       const std::string bias_key = module + ".lora_B.bias";
       const Tensor* bias = first_of(in_adapter(bias_key), base_.use(bias_key));

@@ -65,12 +65,11 @@ void adapt_nanogpt(StateDict& state_dict) {
       fail(ErrorCode::bad_model, "{} holds {}, but its model_args set bias to False; correct them",
            state_dict.name, saved->name);
     }
-    state_dict.add({.name = key,
-                    .type = Type::f32,
-                    .shape = {tensor.shape.back()},
-                    .source = tensor.source,
-                    .all_zeros = true,
-                    .key = key});
+    Tensor zeros{.name = key, .type = Type::f32, .shape = {}, .source = tensor.source};
+    zeros.shape = {tensor.shape.back()};
+    zeros.all_zeros = true;
+    zeros.key = key;
+    state_dict.add(std::move(zeros));
   }
   state_dict.index();
 }
