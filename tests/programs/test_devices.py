@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import signal
+import unittest
 
 from harness import BIN, ProgramTest, json_lines
 
@@ -14,6 +16,7 @@ LINES = [
 ]
 
 
+@unittest.skipIf("GPT2_CUDA_TURNED_OFF" in os.environ, "the emulated cards need GPT2_CUDA")
 class Devices(ProgramTest):
     def setUp(self) -> None:
         self.require(EMULATED, "the CUDA emulator")
