@@ -170,10 +170,10 @@ TEST_CASE("the card does not wait for the host between ordinary tokens", "[emula
 // The tests above take shortcuts to be quick. This one takes none, and prints the figures that
 // docs/gpu.md gives.
 TEST_CASE("GPT-2 124M at int8 keeps to its counts on a card", "[emulator][real]") {
-  const auto model = real_model("gpt2");
+  const auto folder = real_model("gpt2");
   const Machine machine;
   Engine engine = open(
-      model,
+      folder,
       {.batch_size = 32, .precision = Precision::int8, .device = Device::cuda, .draft = false});
   Request request{.max_tokens = 1, .seed = 1, .ignore_eos = true, .repetition_penalty = 1.2F};
 
